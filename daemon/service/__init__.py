@@ -1,0 +1,1 @@
+"""The service process: it owns the sockets and the state, and outlives its worker."""

@@ -1,0 +1,1 @@
+"""The worker process: it owns the rig, and frames never leave it."""

@@ -1,0 +1,1 @@
+"""What users write about their data: manifests, tables and annotations."""

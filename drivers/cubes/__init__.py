@@ -1,0 +1,1 @@
+"""Spectral cubes, read lazily from the files that labs have."""

@@ -1,0 +1,1 @@
+"""The microscope, through Micro-Manager."""

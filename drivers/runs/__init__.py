@@ -1,0 +1,1 @@
+"""What a station stores: calibrations and fields, as OME-Zarr."""

@@ -1,0 +1,1 @@
+"""Cancer/normal maps from a tunable-filter microscope, as the bands arrive."""
