@@ -31,11 +31,9 @@ class Patch(NamedTuple):
 
     def nodes(self, row_pitch: int, column_pitch: int, beyond: int) -> tuple[Indices, Indices]:
         """Indices of the lattice that covers the patch, and `beyond` more nodes on each side."""
-        rows = np.arange(self.y[0] // row_pitch - beyond, self.y[-1] // row_pitch + beyond + 1)
-        columns = np.arange(
-            self.x[0] // column_pitch - beyond, self.x[-1] // column_pitch + beyond + 1
-        )
-        return rows[:, None], columns
+        rows, columns = self.y // row_pitch, self.x // column_pitch
+        down, across = (np.arange(n[0] - beyond, n[-1] + beyond + 1) for n in (rows, columns))
+        return down[:, None], across
 
     def noise(self, name: str, scale: int) -> Image:
         """A smooth random image between -1 and 1, with features `scale` pixels wide."""
@@ -45,7 +43,9 @@ class Patch(NamedTuple):
             node = pixels // scale - pixels[0] // scale + 1
             t = (pixels % scale / scale).astype(np.float32)[:, None]
             image = np.ascontiguousarray(image.T)
-            image = image[node] + np.diff(image, axis=0)[node] * (t * t * (3 - 2 * t))
+            rise = np.diff(image, axis=0)[node]
+            rise *= t * t * (3 - 2 * t)
+            image = np.add(rise, image[node], out=rise)
         return image
 
     def scatter(self, name: str, pitch: int) -> Floats:
@@ -61,7 +61,7 @@ class Patch(NamedTuple):
         rows = np.rint(y).astype(int) - self.y[0]
         columns = np.rint(x).astype(int) - self.x[0]
         inside = rows.clip(0, self.y.size - 1), columns.clip(0, self.x.size - 1)
-        return image[inside].astype(np.float64)
+        return np.asarray(image[inside], np.float64)
 
 
 @njit(cache=True, nogil=True)
@@ -99,13 +99,14 @@ def draw_ellipses(stains: Image, top: int, left: int, grain: Image, ellipses: Fl
     for n in range(len(ellipses)):
         y, x, angle, long, short, hematoxylin, eosin, hollow = ellipses[n]
         sin, cos = math.sin(angle), math.cos(angle)
-        height = int(math.hypot(long * sin, short * cos) * (1 + 0.5 / short)) + 1
-        width = int(math.hypot(long * cos, short * sin) * (1 + 0.5 / short)) + 1
+        height = int(math.sqrt((long * sin) ** 2 + (short * cos) ** 2) * (1 + 0.5 / short)) + 1
+        width = int(math.sqrt((long * cos) ** 2 + (short * sin) ** 2) * (1 + 0.5 / short)) + 1
+        along_x, along_y, across_x, across_y = cos / long, sin / long, -sin / short, cos / short
         row, column = math.floor(y) - top, math.floor(x) - left
         for i in range(max(row - height + 1, 0), min(row + height + 1, grain.shape[0])):
             for j in range(max(column - width + 1, 0), min(column + width + 1, grain.shape[1])):
                 v, u = top + i - y, left + j - x
-                r2 = ((u * cos + v * sin) / long) ** 2 + ((v * cos - u * sin) / short) ** 2
+                r2 = (u * along_x + v * along_y) ** 2 + (u * across_x + v * across_y) ** 2
                 cover = min(0.5 + (1 - r2) * short / 2, 1.0)
                 if cover > 0:
                     chromatin = hematoxylin * grain[i, j] * (1 - hollow * (1 - r2))

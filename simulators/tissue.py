@@ -54,19 +54,19 @@ def _stain(patch: Patch, layout: Glands) -> Image:
     depth, tumour = layout.depth, layout.tumour
     fine, coarse = patch.noise("fine", 2), patch.noise("coarse", 9)
     grain = 1 + 0.4 * fine
-    wall = 27 + tumour * (7 * patch.noise("wall", 19) - 2) + 1.2 * coarse
-    lumen = np.maximum(depth - wall, 0 * depth)
-    lumen = np.maximum(lumen, tumour * np.minimum(depth - 15, 14 * patch.noise("sieve", 15) - 8))
+    wall = 28.5 + tumour * (7 * patch.noise("wall", 19) - 4) + 2 * coarse
+    sieve = 14 * patch.noise("sieve", 15) - 8  # the extra lumens of cribriform glands
+    lumen = np.maximum(depth - wall, tumour * np.minimum(depth - 15, sieve))
 
     def paint(stains: Image, cells: Iterator[Floats]) -> Image:
         draw_ellipses(stains, patch.y[0], patch.x[0], grain, np.vstack(list(cells)))
         return stains
 
-    ground = np.stack([0.035 + 0.012 * coarse, 0.27 + 0.13 * coarse])
+    ground = np.stack([0.025 + 0.012 * coarse, 0.27 + 0.13 * coarse])
     stains = paint(ground, _stroma(patch, layout))
-    cytoplasm = np.stack([0.075 + 0.015 * coarse, 0.37 + 0.05 * coarse])
+    cytoplasm = np.stack([0.065 + 0.015 * coarse, 0.37 + 0.07 * coarse])
     stains += np.clip(depth, 0, 1) * (paint(cytoplasm, _epithelium(patch, layout)) - stains)
-    stains[1] *= 1 + 0.16 * patch.noise("granules", 3) + 0.1 * patch.noise("uptake", 60)
+    stains[1] *= 1 + 0.3 * patch.noise("granules", 3) + 0.22 * patch.noise("uptake", 60)
 
     debris = np.minimum(lumen - 3, 9 * patch.noise("debris", 50) + 3 * coarse - 1)
     debris = tumour * np.clip(debris, 0, 1) * np.clip(0.7 + fine + coarse / 2, 0, 2)
@@ -83,8 +83,8 @@ def _stroma(patch: Patch, layout: Glands) -> Iterator[Floats]:
     y, x, a, b, c = patch.scatter("fibres", 5)
     depth, tumour, inward = _probe(patch, layout, y, x)
     along = inward + np.pi / 2 + (a - 0.5) * (0.9 - 0.5 * tumour)
-    eosin = 0.04 + 0.76 * c
-    yield _cells(depth < 2, y, x, along, 5 + 4 * b + 4 * tumour, 0.9 + 0.5 * a, 0.035, eosin, 0)
+    eosin = 0.02 + 0.85 * c
+    yield _cells(depth < 2, y, x, along, 5 + 4 * b + 4 * tumour, 0.9 + 0.5 * a, 0.025, eosin, 0)
 
     y, x, a, b, kind = patch.scatter("stromal cells", 8)
     depth, tumour, inward = _probe(patch, layout, y, x)
@@ -101,17 +101,18 @@ def _stroma(patch: Patch, layout: Glands) -> Iterator[Floats]:
 
 def _epithelium(patch: Patch, layout: Glands) -> Iterator[Floats]:
     """Crypts have goblet cells inside one row of nuclei; tumour has tiers of large nuclei."""
-    y, x, inward, a, b = _ring(patch, layout, "goblet cells", 12, 18.5)
-    yield _cells(a < 0.85, y, x, inward, 7.6 + 1.6 * b, 4.6 + b, 0.07, 0.48, 0)
-    yield _cells(a < 0.85, y, x, inward, 6.8 + 1.6 * b, 3.8 + b, 0.035, 0.1 + a / 10, 0)
+    y, x, inward, a, b = _ring(patch, layout, "goblet cells", 13, 18)
+    yield _cells(a < 0.88, y, x, inward, 7 + 3 * b, 4.6 + 2 * b, 0.08, 0.52, 0)
+    yield _cells(a < 0.88, y, x, inward, 6 + 3 * b, 3.6 + 2 * b, 0.035, 0.08 + a / 8, 0.5)
     y, x, inward, a, b = _ring(patch, layout, "basal nuclei", 38, 5.5)
-    yield _cells(a > 0.03, y, x, inward, 3.4 + 1.2 * b, 2.2, 0.38 + 0.18 * a, 0.36, 0.3)
+    yield _cells(a > 0.03, y, x, inward, 3.4 + 1.2 * b, 2.2, 0.39 + 0.18 * a, 0.36, 0.3)
 
     y, x, a, b, c = patch.scatter("tumour nuclei", 7)
     depth, tumour, inward = _probe(patch, layout, y, x)
-    placed = (tumour > 0) & (depth > 3) & (depth < 13 + 9 * c)
+    placed = (tumour > 0) & (depth > 3) & (depth < 14 + 9 * c)
     angle = inward + 0.4 * (c - 0.5)
-    yield _cells(placed, y, x, angle, 5 + 3 * b, 2.2 + 0.9 * a, 0.44 - 0.16 * a, 0.34, 0.45)
+    # These two amounts are what balances the mean stain of cancer against that of normal tissue.
+    yield _cells(placed, y, x, angle, 5 + 3 * b, 2.2 + 0.9 * a, 0.465 - 0.22 * a, 0.322, 0.45)
 
 
 def _ring(patch: Patch, layout: Glands, name: str, count: int, depth: float) -> tuple[Floats, ...]:
