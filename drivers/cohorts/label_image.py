@@ -1,5 +1,6 @@
 """Label images: a class number per pixel, and 0 for none."""
 
+import struct
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,15 @@ from numpy.typing import NDArray
 from bandwise.drivers.cohorts.documents import is_ignored, read_json, sorted_classes
 from bandwise.drivers.cohorts.names import canonical
 
+_DECODING_ERRORS = (
+    ImportError,
+    LookupError,
+    OSError,
+    SyntaxError,
+    ValueError,
+    struct.error,
+    zlib.error,
+)
 _MAX_NUMBER = 65535
 _NAMES_FOR_ZERO = {"", "background", "ignore", "none", "unlabeled", "unlabelled"}
 
@@ -47,7 +57,7 @@ def read_label_image(path: Path, shape: tuple[int, int]) -> LabelImage:
 def _class_numbers(path: Path, shape: tuple[int, int]) -> NDArray[np.unsignedinteger]:
     try:
         found, pixels = _decode(path, shape)
-    except (ImportError, LookupError, OSError, SyntaxError, ValueError, zlib.error) as error:
+    except _DECODING_ERRORS as error:
         raise ValueError(f"{path} cannot be decoded ({error}). Save it again as PNG.") from None
     if pixels is None:
         raise ValueError(

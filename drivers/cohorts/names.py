@@ -12,7 +12,7 @@ _ROUNDED_BY_EXCEL = re.compile(r"\d([.,]\d+)?e\+\d+")
 @lru_cache(maxsize=4096)
 def canonical(name: str) -> str:
     """Trim, collapse spaces, normalise Unicode, drop invisible characters and fold case."""
-    visible = "".join(char for char in name if unicodedata.category(char) != "Cf")
+    visible = "".join(char for char in name if char.isprintable() or char.isspace())
     folded = unicodedata.normalize("NFKC", visible).casefold()
     return " ".join(unicodedata.normalize("NFKC", folded).split())
 

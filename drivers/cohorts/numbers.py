@@ -41,7 +41,7 @@ class NumberReader:
         )
         problem = f"{cell!r} is not a plain, finite number" if cell else "the cell is empty"
         raise self._sheet.error(
-            row, f"{problem}. Enter one without unit or thousands separator.", column
+            row, f"{problem}. Enter a number, with no unit or thousands separator.", column
         )
 
     def check_marks(self) -> None:

@@ -16,7 +16,7 @@ Unit = Literal["nm", "cm-1"]
 
 _UNITS: dict[str, Unit] = {"nm": "nm", "cm-1": "cm-1", "1/cm": "cm-1", "/cm": "cm-1"}
 _BAND = re.compile(r"(-?\d[\d.,]*(?:e[+-]?\d+)?)(?:[ _]?[(\[]?(nm|cm-1|1/cm|/cm)[)\]]?)?")
-_ALMOST_BAND = re.compile(r"\d[\d., ]*\S{0,5}")
+_DAMAGED_BAND = re.compile(r"\d[\d., ]*\S{0,5}|.*\d{3}.*|#\S+[!?]|#?n/?an?|-?inf")
 _HINT = (
     "A table of spectra needs 'patient', 'label' and a column per band, headed like 550 or "
     "550 nm; a manifest of images needs 'path'."
@@ -42,13 +42,15 @@ def read_table(sheet: Sheet) -> Table:
     numbers = NumberReader(sheet)
     columns, positions, unit = _bands(sheet, numbers, named=(patient, label))
     headings = sheet.header.cells
-    unheaded = [i for i in range(min(columns), len(headings)) if not headings[i].strip()]
+    unheaded = [
+        i for i in range(min(*columns, patient, label), len(headings)) if not headings[i].strip()
+    ]
 
     spectra = bytearray()  # grows in place, so a large table is never held twice
     patients, labels, rows = [], [], []
     for row in sheet.rows:
         for column in unheaded:
-            if row.text(column):
+            if row.cells[column].strip():
                 raise sheet.error(row.number, "a value has no heading. Add one.", column)
         spectrum = numbers.read(row.number, columns, [row.cells[i] for i in columns])
         spectra += spectrum.astype(np.float32).tobytes()
@@ -79,12 +81,13 @@ def _bands(
         raise sheet.error(row, f"no column is a band. {_HINT}")
     columns = list(bands)
     for i, text in enumerate(headings):
-        suspect = columns[0] < i < columns[-1] or _ALMOST_BAND.fullmatch(text)
+        at_an_end = i in (columns[0] - 1, columns[-1] + 1)
+        suspect = columns[0] < i < columns[-1] or (at_an_end and _DAMAGED_BAND.fullmatch(text))
         if text and suspect and i not in bands and i not in named:
             raise sheet.error(
                 row,
                 "not a position in nm or cm-1. Head a band like 550 or 550 nm, and keep notes "
-                "before or after the bands.",
+                "before or after the bands, under headings without numbers.",
                 i,
             )
 
