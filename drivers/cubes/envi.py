@@ -1,6 +1,7 @@
 """ENVI cubes: a text header beside a file of raw numbers."""
 
 import math
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -102,14 +103,12 @@ def _layout(header: Header) -> _Layout:
 
 
 def _namesakes(folder: Path, name: str) -> list[Path]:
-    """The files called `name`, with or without one more extension, in any letter case."""
-    named = (file for file in folder.iterdir() if name.lower() in _names(file))
-    files = sorted(file for file in named if file.is_file())
-    return [file for file in files if file.name.startswith(name)] or files
-
-
-def _names(file: Path) -> tuple[str, str]:
-    return file.name.lower(), file.stem.lower()
+    """The files called `name`, with or without one more extension; exact letter case first."""
+    lower = name.lower()
+    with os.scandir(folder) as entries:
+        near = [Path(entry) for entry in entries if entry.name.lower().startswith(lower)]
+    files = [f for f in near if lower in (f.name.lower(), f.stem.lower()) and f.is_file()]
+    return sorted(files, key=lambda file: (not file.name.startswith(name), file))
 
 
 def _find_header(data: Path) -> Path:

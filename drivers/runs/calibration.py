@@ -95,6 +95,6 @@ def save_calibration(
             created=datetime.now(UTC),
             setup=dict(setup),
         )
-        ome = image("white") | channels([f"{nm:g} nm" for nm in wavelengths_nm], saturation)
+        ome = image("white") | channels([f"{nm:g} nm" for nm in wavelengths_nm], record.saturation)
         (draft / METADATA).write_bytes(group_json(ome, record))
     return load_calibration(path)
