@@ -1,0 +1,104 @@
+"""Everything that is learned from data, in one function, so that a fold can hold all of it."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bandwise.models import features
+from bandwise.models.card import Recipe
+from bandwise.models.classifier import Classifier, affine, planes
+from bandwise.models.learning.bands import choose_bands
+from bandwise.models.learning.heads import Head, fit_tuned
+from bandwise.models.learning.samples import Indices, Samples, deal
+from bandwise.models.stains import stain_spectra, unmix
+from bandwise.models.tissue import Pooling
+
+MOST_SAMPLES = 10_000
+PROVISIONAL_BANDS = (2, 4, 8)
+STAIN_SPREAD = 0.15  # of the logarithm of each stain's amount
+NOISE_OD = 0.015  # a pixel may differ from training by a noisier rig's noise, and stay familiar
+MARGIN = 1.3  # beyond all but one in a thousand training pixels
+
+
+def fit(
+    samples: Samples, recipe: Recipe, *, provisional: bool = False, by_patient: bool = True
+) -> tuple[Classifier, ...]:
+    """The final classifier, after those for the first few of its bands if they are asked for."""
+    rng = np.random.default_rng(recipe.seed)
+    samples = samples.thinned(MOST_SAMPLES, rng)
+    if recipe.vary_stains and samples.pooling:
+        samples = _vary_stains(samples, rng)
+    fold = _inner_folds(samples, by_patient, rng)
+
+    # A table's bands cost no exposure, and the other families are defined on the whole spectrum.
+    if recipe.max_bands or (samples.pooling and recipe.features == "best-basis"):
+        bands = choose_bands(samples, fold, recipe.max_bands)
+    elif provisional and samples.pooling:
+        bands = choose_bands(samples, fold, max(PROVISIONAL_BANDS))
+        bands += [band for band in range(len(samples.wavelengths_nm)) if band not in bands]
+    else:
+        bands = list(range(len(samples.wavelengths_nm)))
+    counts = [n for n in PROVISIONAL_BANDS if provisional and samples.pooling and n < len(bands)]
+    return tuple(_fit_within(bands[:n], samples, fold, recipe) for n in (*counts, len(bands)))
+
+
+def _inner_folds(samples: Samples, by_patient: bool, rng: np.random.Generator) -> Indices:
+    """By patient, or by the largest unit of which every class has two."""
+    larger = (samples.patient, samples.image, samples.patch) if by_patient else ()
+    for group in (*larger, np.arange(len(samples))):
+        if samples.groups_per_class(group).min() >= 2:
+            return deal(group, samples.label, rng)
+    rarest = samples.classes[samples.groups_per_class(group).argmin()]
+    raise ValueError(f"Class {rarest!r} has too few spectra to learn from.")
+
+
+def _fit_within(bands: list[int], samples: Samples, fold: Indices, recipe: Recipe) -> Classifier:
+    ascending = sorted(bands)
+
+    def head(known: Samples) -> Head:
+        family = _family(recipe, samples.wavelengths_nm[ascending])
+        family.fit(known.spectra[:, ascending], known.label, known.weights())
+        weights = np.zeros((len(family.components_), len(samples.wavelengths_nm)))
+        weights[:, ascending] = family.components_
+        return Head(known, bands, weights, recipe)
+
+    classifier = fit_tuned(samples, fold, head)
+    return _bounded(classifier, samples, samples.pooling) if samples.pooling else classifier
+
+
+def _family(recipe: Recipe, wavelengths_nm: NDArray[np.float64]) -> features.LinearFeatures:
+    return {
+        "best-basis": features.BestBasis(recipe.n_features, recipe.measure),
+        "random": features.RandomProjections(recipe.n_features, recipe.seed),
+        "pca": features.PrincipalComponents(recipe.n_features),
+        "full": features.FullSpectrum(),
+        "rgb": features.RGB(wavelengths_nm),
+    }[recipe.features]
+
+
+def _bounded(classifier: Classifier, samples: Samples, pooling: Pooling) -> Classifier:
+    """Add the bounds of the familiar: a Mahalanobis distance, and a density."""
+    kept, weight = planes(classifier.weights, pooling), samples.weights()
+    values = samples.pixels @ kept.T
+    centre = weight @ values
+    covariance = (values - centre).T * weight @ (values - centre)
+    covariance += NOISE_OD**2 * (kept @ kept.T + 0.01 * np.eye(len(kept)))
+    inverse = np.tril(np.linalg.inv(np.linalg.cholesky(covariance)))  # half the work of a full one
+    whitening = np.column_stack([inverse, -inverse @ centre])
+    distance = np.linalg.norm(affine(whitening, values), axis=1)
+    radius = MARGIN * max(np.quantile(distance, 0.999), np.sqrt(len(kept)) + 2)
+    densest = MARGIN * np.quantile(samples.spectra[:, pooling.tissue_band], 0.999)
+    return replace(classifier, whitening=whitening / radius, densest_od=float(densest))
+
+
+def _vary_stains(samples: Samples, rng: np.random.Generator) -> Samples:
+    """Give each sample more or less of each stain, as another lab or another day would."""
+    change = np.expm1(rng.normal(0, STAIN_SPREAD, (len(samples), 2)))
+    stains = stain_spectra(samples.wavelengths_nm)
+
+    def varied(spectra: NDArray[np.float32]) -> NDArray[np.float32]:
+        amounts = unmix(spectra.T, samples.wavelengths_nm).T
+        return (spectra + amounts * change @ stains).astype(np.float32)
+
+    return replace(samples, spectra=varied(samples.spectra), pixels=varied(samples.pixels))

@@ -1,0 +1,92 @@
+"""The scikit-learn classifiers on top of the features, tuned and calibrated on held-out data."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+from sklearn.neural_network import MLPClassifier
+
+from bandwise.models.card import Recipe
+from bandwise.models.classifier import Classifier
+from bandwise.models.learning.samples import Indices, Samples
+
+Floats = NDArray[np.float64]
+
+PENALTIES = (1.0, 1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6)  # L2, against the mean log loss
+HIDDEN_UNITS = 12
+
+
+class Head:
+    """One set of samples in its features, ready to be fitted under ever weaker penalties."""
+
+    def __init__(self, samples: Samples, bands: list[int], weights: Floats, recipe: Recipe) -> None:
+        self._bands, self._weights = np.array(bands), weights
+        self._label, self._weight = samples.label, samples.weights()
+        features = samples.spectra @ weights.T
+        self._centre = self._weight @ features
+        spread = np.sqrt(self._weight @ (features - self._centre) ** 2)
+        self._scale = np.maximum(spread, 1e-6 * spread.max()) if spread.any() else spread + 1
+        self._features = (features - self._centre) / self._scale
+        self._estimator: Any
+        if recipe.classifier == "network":
+            self._estimator = MLPClassifier(
+                HIDDEN_UNITS, solver="lbfgs", max_iter=100, random_state=recipe.seed
+            )
+        else:
+            solver = "newton-cholesky" if len(weights) <= 128 else "lbfgs"
+            self._estimator = LogisticRegression(solver=solver, tol=1e-6, warm_start=True)
+
+    def fit(self, penalty: float, sharpness: float = 1.0) -> Classifier:
+        """A classifier that knows no bounds to what is familiar yet."""
+        estimator = self._estimator
+        linear = isinstance(estimator, LogisticRegression)
+        estimator.set_params(**({"C": 1 / penalty} if linear else {"alpha": penalty / 10}))
+        # A fit that stops short is judged like any other: on the held-out patients.
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            estimator.fit(self._features, self._label, sample_weight=self._weight)
+        if linear:
+            layers = [np.column_stack([estimator.coef_, estimator.intercept_])]
+        else:
+            pairs = zip(estimator.coefs_, estimator.intercepts_, strict=True)
+            layers = [np.column_stack([slopes.T, bias]) for slopes, bias in pairs]
+
+        layers[0][:, :-1] /= self._scale
+        layers[0][:, -1] -= layers[0][:, :-1] @ self._centre
+        last = layers[-1]
+        layers[-1] = sharpness * (last if len(last) == 1 else last[1:] - last[0])
+        first, second, *_ = *layers, np.empty((0, 1))
+        return Classifier(self._bands, self._weights, first, second, np.empty((0, 1)), 0.0)
+
+
+def fit_tuned(samples: Samples, fold: Indices, head: Callable[[Samples], Head]) -> Classifier:
+    """Weaken the penalty while that helps on held-out folds, and calibrate on those folds."""
+    held_out = [fold == i for i in np.unique(fold)]
+    heads = [head(samples[~mask]) for mask in held_out]
+    logits, weight = np.empty((len(samples), len(samples.classes))), samples.weights()
+    tried: list[tuple[float, float, float]] = []
+    for penalty in PENALTIES:
+        for mask, fold_head in zip(held_out, heads, strict=True):
+            logits[mask] = fold_head.fit(penalty).logits(samples.spectra[mask])
+        loss, sharpness = _calibrate(logits, samples.label, weight)
+        tried.append((loss, penalty, sharpness))
+        if len(tried) - tried.index(min(tried)) > 2:
+            break
+    _, penalty, sharpness = min(tried)
+    return head(samples).fit(penalty, sharpness)
+
+
+def _calibrate(logits: Floats, label: Indices, weight: Floats) -> tuple[float, float]:
+    """Temperature scaling: the least log loss, and the factor on the logits that gives it."""
+    by_class, each = np.ascontiguousarray(logits.T), np.arange(len(label))
+
+    def loss(log_factor: float) -> float:
+        return float(-weight @ log_softmax(by_class * np.exp(log_factor), axis=0)[label, each])
+
+    found = minimize_scalar(loss, bounds=(-7, 4), options={"xatol": 0.01})
+    return float(found.fun), float(np.exp(found.x))

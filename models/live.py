@@ -1,0 +1,173 @@
+"""Bands in, in any order; a map out. The cube is never held."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+from typing import Any, Protocol
+
+import numpy as np
+from joblib import cpu_count
+from numpy.typing import ArrayLike, NDArray
+
+from bandwise.models import kernel
+from bandwise.models.classifier import Classifier, planes
+from bandwise.models.maps import Map
+from bandwise.models.tissue import Pooling
+
+BLOCK_BANDS = 16  # each sweep through the features' memory takes in this many bands
+TILE_PX = 256
+THREAD_PX = 1 << 16  # less work than this is not worth a thread
+THREADS = min(cpu_count(), 8)
+_pool = ThreadPoolExecutor(THREADS, thread_name_prefix="kernel")
+
+
+class Frames(Protocol):
+    """Bands x rows x columns, perhaps read on demand."""
+
+    def __len__(self) -> int: ...
+    def __getitem__(self, band: int, /) -> NDArray[Any]: ...
+
+
+class Live:
+    """Classifies one field after another under one calibration. See `Model.live`."""
+
+    def __init__(
+        self,
+        classifier: Classifier,
+        pooling: Pooling,
+        classes: tuple[str, ...],
+        dark: ArrayLike,
+        white: Frames,
+        saturation: float | None,
+    ) -> None:
+        self._classes = classes
+        self._needed = frozenset(classifier.bands.tolist())
+        self._weights = planes(classifier.weights, pooling).astype(np.float32)
+        self._features = len(classifier.weights)
+        self._rule = _rule(classifier, pooling)
+        if len(white) != self._weights.shape[1] or white[pooling.tissue_band].ndim != 2:
+            raise ValueError(f"white must be {self._weights.shape[1]} bands x rows x columns.")
+        reference = white[pooling.tissue_band]
+        self.shape = reference.shape
+        if np.shape(dark) not in ((), self.shape):
+            raise ValueError(f"dark has shape {np.shape(dark)}, but white frames {self.shape}.")
+        if saturation is None:
+            saturation = _full_scale(max(np.nanmax(white[band]) for band in self._needed))
+        self._saturation = np.float32(saturation)
+
+        # References that are the same in every row, as a file's are, are kept as one row.
+        rows = 1 if np.ndim(dark) == 0 and reference.strides[0] == 0 else self.shape[0]
+        self._dark = np.broadcast_to(dark, self.shape)[:rows].astype(np.float32, order="C")
+        tiles = -(-self.shape[1] // TILE_PX)
+        width = -(-self.shape[1] // (tiles * 32)) * 32
+        self._offset = np.zeros((rows, tiles, len(self._weights), width), np.float32)
+        self._offset[:, -1, :, self.shape[1] - (tiles - 1) * width :] = np.nan  # past the edge
+        # A model of few bands never writes its sums, so they take no memory.
+        self._sums = np.empty((self.shape[0], *self._offset.shape[1:]), np.float32)
+        block = min(len(self._needed), BLOCK_BANDS)
+        self._frames: NDArray[Any] = np.empty((block, *self.shape), np.uint16)
+        self._staged: list[int] = []
+        for band in sorted(self._needed):
+            self._stage(band, white[band][:rows])
+            if len(self._staged) == BLOCK_BANDS or band == max(self._needed):
+                self._fold(self._offset, self._offset, sign=1)
+        self.reset()
+
+    def reset(self) -> None:
+        """Start the next field."""
+        self._base = self._offset
+        self._seen: set[int] = set()
+        self._staged.clear()
+
+    @property
+    def missing(self) -> list[int]:
+        """The bands that the map still waits for."""
+        return sorted(self._needed - self._seen)
+
+    def push(self, band: int, frame: ArrayLike) -> None:
+        """Take the raw counts of one band. The caller may reuse `frame` at once."""
+        frame = np.asarray(frame)
+        if not 0 <= band < self._weights.shape[1]:
+            raise ValueError(f"There is no band {band}: the model has {self._weights.shape[1]}.")
+        if frame.shape != self.shape:
+            raise ValueError(f"Band {band} has shape {frame.shape}, but white has {self.shape}.")
+        if band in self._seen:
+            raise ValueError(f"Band {band} was pushed twice. Call reset() between fields.")
+        if band in self._needed:
+            if len(self._staged) == BLOCK_BANDS:
+                self.flush()
+            self._stage(band, frame)
+        self._seen.add(band)
+
+    def flush(self) -> None:
+        """Add the waiting bands to the features now. Called while idle, it hastens the map."""
+        if self._staged:
+            self._fold(self._sums, self._base, sign=-1)
+            self._base = self._sums
+
+    def features(self) -> NDArray[np.float32]:
+        """`weights @ OD`, features x rows x columns; NaN where a band could not be measured."""
+        self._require_all()
+        self.flush()
+        tiles = self._sums[:, :, : self._features].transpose(2, 0, 1, 3).copy()
+        return tiles.reshape(self._features, self.shape[0], -1)[:, :, : self.shape[1]]
+
+    def map(self, out: Map | None = None) -> Map:
+        """The field's map. Passing an earlier one as `out` overwrites it and allocates nothing."""
+        self._require_all()
+        out = out or Map.empty(self._classes, self.shape)
+        if out.probability.shape != (len(self._classes), *self.shape):
+            raise ValueError("out is the map of another model or another size of field.")
+        arrays = (out.probability, out.labels, out.status)
+        self._sweep(self.shape[0], kernel.classify, arrays, self._base, self._block(-1), self._rule)
+        return out
+
+    def _require_all(self) -> None:
+        if self.missing:
+            raise ValueError(f"Bands {self.missing} have not been pushed, so there is no map yet.")
+
+    def _stage(self, band: int, frame: NDArray[Any]) -> None:
+        dtype = np.uint16 if np.can_cast(frame.dtype, np.uint16) else np.float32
+        if not self._staged and self._frames.dtype != dtype:
+            self._frames = np.empty(self._frames.shape, dtype)
+        elif not np.can_cast(dtype, self._frames.dtype):
+            self._frames = self._frames.astype(dtype)
+        self._frames[len(self._staged), : len(frame)] = frame
+        self._staged.append(band)
+
+    def _block(self, sign: int) -> kernel.Block:
+        weights = np.ascontiguousarray(sign * self._weights[:, self._staged])
+        frames = self._frames[: len(self._staged)]
+        return kernel.Block(frames, weights, self._dark, self._saturation)
+
+    def _fold(self, out: NDArray[np.float32], base: NDArray[np.float32], sign: int) -> None:
+        self._sweep(len(out), kernel.fold, out, base, self._block(sign))
+        self._staged.clear()
+
+    def _sweep(self, rows: int, function: Callable[..., None], *arguments: object) -> None:
+        threads = max(1, min(THREADS, rows * self.shape[1] // THREAD_PX))
+        first, *others = pairwise(rows * i // threads for i in range(threads + 1))
+        futures = [_pool.submit(function, *arguments, *strip) for strip in others]
+        function(*arguments, *first)
+        for future in futures:
+            future.result()
+
+
+def _full_scale(brightest: float) -> float:
+    """The saturation level of a camera whose white reference peaks at `brightest`."""
+    levels = (2**bits - 1 for bits in (8, 10, 12, 14, 16))
+    return next((level for level in levels if level >= brightest), np.inf)
+
+
+def _rule(classifier: Classifier, pooling: Pooling) -> kernel.Rule:
+    layers = (classifier.whitening, classifier.first, classifier.second)
+    parts = [part for layer in layers for part in (layer[:, :-1], layer[:, -1])]
+    features = len(classifier.weights)
+    return kernel.Rule(
+        features,
+        -1 if pooling.nuclei_band is None else features + 1,
+        pooling.window_px,
+        np.float32(pooling.least_pixels),
+        np.float32(classifier.densest_od),
+        *(np.array(part, np.float32, order="C") for part in parts),
+    )

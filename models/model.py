@@ -1,0 +1,116 @@
+"""A trained model, and the two ways to use it: on frames as they arrive, or on a cube."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from bandwise.models.card import Card
+from bandwise.models.classifier import Classifier
+from bandwise.models.cubes import Cube, require_complete, strips
+from bandwise.models.maps import Map
+from bandwise.models.tissue import Pooling, match_bands
+
+if TYPE_CHECKING:
+    from bandwise.models.live import Frames, Live
+
+PIXEL_SIZE_TOLERANCE = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    card: Card
+    wavelengths_nm: NDArray[np.float64]
+    """The grid that it was trained on; for a table of spectra, the table's own positions."""
+    class_spectra: NDArray[np.float64]
+    """Mean optical density in training, classes x bands."""
+    pooling: Pooling | None
+    """None if it was trained on a table."""
+    stages: tuple[Classifier, ...]
+    """Classifiers on ever more bands. The last gives the final map."""
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.card.classes
+
+    @property
+    def weights(self) -> NDArray[np.float64]:
+        """Features x bands; zero for the bands that it does not need."""
+        return self.stages[-1].weights
+
+    @property
+    def bands(self) -> list[int]:
+        """The bands that it needs, as indices into `wavelengths_nm`, the most useful first."""
+        return [int(band) for band in self.stages[-1].bands]
+
+    @property
+    def provisional(self) -> list[Self]:
+        """Models that need only the first few of `bands`."""
+        return [replace(self, stages=(stage,)) for stage in self.stages[:-1]]
+
+    def predict_proba(self, spectra: ArrayLike) -> NDArray[np.float64]:
+        """Samples x classes, from samples x bands of a table, or of pooled optical density."""
+        spectra = np.asarray(spectra, float)
+        if spectra.shape[1:] != self.wavelengths_nm.shape:
+            raise ValueError(f"Expected samples x {len(self.wavelengths_nm)} bands.")
+        return self.stages[-1].probability(spectra)
+
+    def live(self, dark: ArrayLike, white: "Frames", saturation: float | None = None) -> "Live":
+        """A classifier for your own acquisition loop.
+
+        `white` is bands x rows x columns on the model's grid, and `dark` is rows x columns. A
+        pixel that reaches `saturation` counts is invalid. By default that is the full scale of
+        the shallowest camera, of 8 to 16 bits, that could have taken `white`.
+        """
+        from bandwise.models.live import Live  # Numba is slow to import
+
+        return Live(self.stages[-1], self._pooling(), self.classes, dark, white, saturation)
+
+    def locate(
+        self, source: str, wavelengths_nm: NDArray[Any], pixel_um: float | None, simulated: bool
+    ) -> list[int]:
+        """Where `bands` are on the grid of a cube or rig. Refuses one it would map wrongly."""
+        self._pooling()
+        if self.card.simulated and not simulated:
+            raise ValueError(
+                f"The model was trained on simulated tissue, and {source} is real. "
+                "Train one on real slides."
+            )
+        own_um = self.card.pixel_size_um
+        if own_um and pixel_um and abs(pixel_um / own_um - 1) > PIXEL_SIZE_TOLERANCE:
+            raise ValueError(
+                f"The model was trained on {own_um:g} um pixels, and {source} has {pixel_um:g} um "
+                "pixels. Use the objective and binning that it was trained with."
+            )
+        return match_bands(self.wavelengths_nm[self.bands], wavelengths_nm, source)
+
+    def classify(self, cube: Cube) -> Map:
+        out = Map.empty(self.classes, cube.shape[1:])
+        for rows, part in self.classify_strips(cube):
+            out.probability[:, rows] = part.probability
+            out.labels[rows], out.status[rows] = part.labels, part.status
+        return out
+
+    def classify_strips(self, cube: Cube) -> Iterator[tuple[slice, Map]]:
+        """The map of a cube of any size, some rows at a time. Each part overwrites the last."""
+        require_complete(cube)
+        held = self.locate(str(cube.path), cube.wavelengths_nm, cube.pixel_size_um, cube.simulated)
+        _, rows, columns = cube.shape
+        parts = list(strips(rows, len(held) * columns, self._pooling().window_px // 2))
+        shape = (len(self.wavelengths_nm), parts[0].read.stop, columns)
+        live = self.live(0, np.broadcast_to(np.float32(1), shape), np.inf)
+        out = None
+        for strip in parts:
+            live.reset()
+            for band, frame in zip(self.bands, cube.transmittance(held, strip.read), strict=True):
+                live.push(band, frame)
+            out, inner = live.map(out), strip.inner
+            part = out.probability[:, inner], out.labels[inner], out.status[inner]
+            yield strip.rows, Map(self.classes, *part)
+
+    def _pooling(self) -> Pooling:
+        if self.pooling is None:
+            raise ValueError("The model was trained on a table of spectra, so it maps no images.")
+        return self.pooling
