@@ -1,0 +1,11 @@
+from .cohorts.annotations import read_annotations as read_annotations
+from .cohorts.reading import read_cohort as read_cohort
+from .cubes.cube import Cube as Cube
+from .cubes.opening import open_cube as open_cube
+from .rig.core import load_core as load_core
+from .rig.errors import RigError as RigError
+from .rig.rig import Rig as Rig
+from .rig.settings import FilterSettings as FilterSettings
+from .rig.settings import RigSettings as RigSettings
+from .runs.calibration import load_calibration as load_calibration
+from .runs.field import read_field as read_field

@@ -1,0 +1,41 @@
+"""The colours of a map: Okabe and Ito's, which colour-blind readers can tell apart."""
+
+import re
+from collections.abc import Sequence
+from itertools import cycle
+
+Colour = tuple[int, int, int]
+
+ALARM: Colour = (230, 120, 0)
+CALM: Colour = (0, 114, 178)
+OTHERS: list[Colour] = [
+    (0, 158, 115),
+    (240, 228, 66),
+    (86, 180, 233),
+    (140, 60, 20),
+    (120, 40, 140),
+]
+UNFAMILIAR: Colour = (110, 110, 110)
+INVALID: Colour = (0, 0, 0)
+
+_DISEASED = re.compile(
+    r"(?<!non-)(?<!non )(?<!not )(?<!no )\b(cancer|tumou?r|malignan|\w*carcinoma)"
+)
+_HEALTHY = re.compile(r"\b(normal|benign|healthy|control|negative|non?|not)\b")
+
+
+def positive_class(classes: Sequence[str]) -> int:
+    """The class that a test is meant to find, going by its name."""
+    return min(
+        range(len(classes)),
+        key=lambda i: (not _DISEASED.search(classes[i]), bool(_HEALTHY.search(classes[i]))),
+    )
+
+
+def class_colours(classes: Sequence[str]) -> list[Colour]:
+    positive = positive_class(classes)
+    rest = sorted(
+        set(range(len(classes))) - {positive}, key=lambda i: not _HEALTHY.search(classes[i])
+    )
+    colours = {positive: ALARM} | dict(zip(rest, cycle([CALM, *OTHERS])))
+    return [colours[i] for i in range(len(classes))]

@@ -1,0 +1,9 @@
+"""How a rig fails. Every message says what a technician should look at."""
+
+
+class RigError(RuntimeError):
+    """The devices answered, but the images cannot be trusted."""
+
+
+class DeviceError(RigError):
+    """A device reported a fault, and may need loading again."""

@@ -1,0 +1,88 @@
+"""A rig, described as data."""
+
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, model_validator
+
+
+def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
+    return Path(info.context or "", path.expanduser()).absolute()
+
+
+LocalPath = Annotated[Path, AfterValidator(_beside_the_file)]
+"""Relative to the folder that is given as the validation context."""
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+PRESETS: dict[str, dict[str, Any]] = {
+    # A VariSpec that loses a status reply hangs its read-back for ever.
+    "varispec": {"read_back": False},
+    "kurios": {"ready": {"Status": "Ready"}},
+    "vf-5": {"settle_ms": 100},
+    "varia": {"settle_ms": 200},
+    "monochromator": {"settle_ms": 100},
+    "shamrock": {"property": "Centre wavelength", "settle_ms": 500},
+    "aotf": {"property": "Frequency (MHz)", "settle_ms": 5, "interpolate": True},
+    "wheel": {"property": "State", "settle_ms": 100},
+}
+
+
+class FilterSettings(Settings):
+    device: str
+    preset: str | None = None
+    property: str = "Wavelength"
+    settle_ms: float = Field(50, ge=0, le=10_000)
+    """Waited after every change, whatever the device says of being busy."""
+    read_back: bool = True
+    ready: dict[str, str] = {}
+    """Properties and the values that they take once the filter is warm."""
+    warm_up_s: float = Field(600, ge=0, le=3600)
+    table: list[tuple[float, float]] = []
+    """Wavelengths in nm with the property's value for each, if that is not the wavelength."""
+    interpolate: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _apply_preset(cls, given: Any) -> Any:
+        if not isinstance(given, dict) or given.get("preset") is None:
+            return given
+        preset = str(given["preset"]).strip().lower()
+        if preset not in PRESETS:
+            raise ValueError(f"preset must be one of {', '.join(PRESETS)}")
+        return PRESETS[preset] | given | {"preset": preset}
+
+    @model_validator(mode="after")
+    def _check_table(self) -> Self:
+        if self.preset in ("aotf", "wheel") and not self.table:
+            raise ValueError(f"this preset needs table = [[nm, {self.property}], ...]")
+        if any(len(set(column)) < len(column) for column in zip(*self.table, strict=True)):
+            raise ValueError("table repeats a wavelength or a value")
+        return self
+
+
+class RigSettings(Settings):
+    """The camera, shutter and stages are those that the .cfg gives Micro-Manager's core."""
+
+    cfg: LocalPath
+    adapters: LocalPath | None = None
+    """Micro-Manager's folder, if pymmcore-plus does not find it by itself."""
+    filter: FilterSettings
+    shutter_ms: float = Field(0, ge=0, le=10_000)
+    """From opening or closing the shutter to steady light or dark."""
+    saturation: int | None = Field(None, ge=16, le=65535)
+    """In counts. By default, the full scale of the camera's bit depth."""
+    pixel_size_um: float | None = Field(None, gt=0)
+    """By default, that of Micro-Manager's current pixel size configuration."""
+    objective: str | None = None
+    """The label of a motorised nosepiece."""
+    blank_um: tuple[float, float] | None = None
+    """A stage position with bare glass. Without one, calibration uses the field in view."""
+    reference_frames: int = Field(8, ge=1, le=256)
+    timeout_s: float = Field(5, ge=0.1, le=600)
+    """How long a device may stay busy or silent."""
+    triggered: bool = False
+    """Whether the camera's trigger output steps the filter through a sequence."""
