@@ -1,0 +1,91 @@
+"""The physical state that the simulated devices share."""
+
+import time
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bandwise.drivers.cubes.opening import open_cube
+from bandwise.simulators.optics import Optics
+from bandwise.simulators.settings import Fault, SimulatorSettings
+from bandwise.simulators.slides import Biopsy, Replay, Slide
+
+DRIFT = 0.88  # of the lamp's brightness
+STEPS = 4  # in which the wavelength's glide is followed through an exposure
+
+
+def make_slide(settings: SimulatorSettings) -> Slide:
+    if settings.replay:
+        return Replay(open_cube(settings.replay))
+    shape = settings.rows, settings.columns
+    return Biopsy(settings.patient, settings.diagnosis, settings.effect, shape)
+
+
+class Bench:
+    """`shutter_file` exists while the shutter is open: a real one also outlasts a process."""
+
+    def __init__(self, settings: SimulatorSettings, shutter_file: Path | None = None) -> None:
+        self.slide = make_slide(settings)
+        self._views = lru_cache(4)(self.slide.view)
+        self.settle_s = settings.settle_ms / 1000
+        self._optics = Optics(self.slide.shape, settings.exposure_ms, [time.time_ns()])
+        self._shutter_file = shutter_file
+        self.is_open = bool(shutter_file and shutter_file.exists())
+        self._glide = (550.0, 550.0, 0.0)  # from, to, since
+        self._fault: tuple[Fault, int] | None = None
+        self._frames = 0  # since the shutter opened
+        self._disk_full_at: int | None = None
+        self.move(0, 0)
+
+    def move(self, x_um: float, y_um: float) -> None:
+        self.position_um, self._view = (x_um, y_um), self._views(x_um, y_um)
+
+    def set_open(self, is_open: bool) -> None:
+        if self.is_open and not is_open:
+            self._fault = None
+        self.is_open, self._frames = is_open, 0
+        if self._shutter_file and is_open:
+            self._shutter_file.touch()
+        elif self._shutter_file:
+            self._shutter_file.unlink(missing_ok=True)
+
+    def tune(self, wavelength_nm: float) -> None:
+        now = time.perf_counter()
+        self._glide = self.wavelength_nm(now), wavelength_nm, now
+
+    def wavelength_nm(self, at: float) -> float:
+        """What is really in the path, which glides to its target over the settling time."""
+        start_nm, end_nm, since = self._glide
+        if at - since >= self.settle_s:
+            return end_nm
+        return start_nm + (end_nm - start_nm) * (at - since) / self.settle_s
+
+    def expose(self, out: NDArray[np.uint16], exposure_ms: float) -> None:
+        """Fill `out`, and take as long as the exposure does."""
+        start, exposure_s = time.perf_counter(), exposure_ms / 1000
+        lamp = self.is_open * (
+            0 if self.has("lamp-fails") else DRIFT if self.has("lamp-drifts") else 1
+        )
+        path_nm = [self.wavelength_nm(start + exposure_s * (i + 0.5) / STEPS) for i in range(STEPS)]
+        light = [(nm, lamp * exposure_ms * path_nm.count(nm) / STEPS) for nm in set(path_nm)]
+        self._optics.render(out, self._view, light if lamp else [])
+        self._frames += 1
+        time.sleep(max(0, start + exposure_s - time.perf_counter()))
+
+    def arm(self, fault: Fault, band: int) -> None:
+        """The fault starts at that band of the next field, and lasts until the shutter closes."""
+        self._fault = fault, band
+        self._disk_full_at = band if fault == "disk-full" else None
+
+    def disk_is_full(self, bands_written: int) -> bool:
+        """True once. The recorder runs behind the camera, so it counts bands for itself."""
+        if full := bands_written == self._disk_full_at:
+            self._disk_full_at = None
+        return full
+
+    def has(self, fault: Fault) -> bool:
+        return (
+            self._fault is not None and self._fault[0] == fault and self._frames >= self._fault[1]
+        )
