@@ -1,0 +1,29 @@
+"""The command line. Commands import what they need when they run, so that it starts quickly."""
+
+import sys
+
+import typer
+
+from bandwise.daemon.cli import clients, daemons, files, learning
+from bandwise.daemon.cli.output import command
+
+app = typer.Typer(
+    help="Cancer/normal maps from a tunable-filter microscope. For research use only.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for function in (
+    *(daemons.demo, daemons.serve),
+    *(clients.calibrate, clients.acquire, clients.cancel, clients.status, clients.watch),
+    *(learning.simulate, learning.train),
+    *(files.classify, files.info),
+):
+    app.command()(command(function))
+
+
+def main() -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    app(prog_name="bandwise")

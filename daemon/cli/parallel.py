@@ -1,0 +1,20 @@
+"""Where joblib's tasks run: on this machine's cores, or on a Dask cluster."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def parallel(jobs: int | None, scheduler: str | None) -> Iterator[None]:
+    from joblib import parallel_config
+
+    if scheduler is None:
+        with parallel_config(n_jobs=jobs or -1):
+            yield
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise ValueError('--scheduler needs Dask: pip install ".[dask]" in a clone.') from None
+    with Client(scheduler, timeout=10), parallel_config("dask", n_jobs=-1):  # type: ignore[no-untyped-call]
+        yield

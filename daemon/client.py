@@ -1,0 +1,199 @@
+"""A typed client of a running daemon."""
+
+import uuid
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import zmq
+
+from bandwise.daemon import protocol as p
+from bandwise.daemon.connection import Connection, find
+
+TRIES = 3
+QUEUED_EVENTS = 8
+
+
+class Client:
+    """Use one in each thread.
+
+    `station` is a daemon's folder, configuration file or connection file; it can be left out if
+    this user runs just one daemon. A refused command raises `ValueError`, a failed job
+    `RuntimeError`, and a daemon that has died or restarted `ConnectionError`.
+    """
+
+    def __init__(
+        self, station: str | Path | Connection | None = None, timeout_s: float = 6
+    ) -> None:
+        self._connection = station if isinstance(station, Connection) else find(station)
+        self._timeout_s = timeout_s
+        self._commands = self._connect(zmq.DEALER, self._connection.commands)
+        self.missed = 0
+        """How many events the daemon has dropped because this client read too slowly."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._commands.close()
+
+    def status(self) -> p.Status:
+        status = self._ask(p.GetStatus())[0].status
+        assert status
+        return status
+
+    def calibrate(self) -> None:
+        self._finish(p.Calibrate())
+
+    def acquire(
+        self,
+        fields: int | None = None,
+        bands: Literal["all", "model"] = "all",
+        positions_um: Sequence[tuple[float, float]] = (),
+        specimen: str = "",
+        patient: str = "",
+    ) -> list[p.Stop]:
+        """Take `fields` fields here, or one at each position. A stop says how each ended."""
+        command = p.Acquire(
+            fields=(len(positions_um) or 1) if fields is None else fields,
+            bands=bands,
+            positions_um=[(float(x), float(y)) for x, y in positions_um],
+            specimen=specimen,
+            patient=patient,
+        )
+        return self._finish(command)
+
+    def move(self, position_um: p.Position | None = None, focus_um: float | None = None) -> None:
+        self._finish(p.Move(position_um=position_um, focus_um=focus_um))
+
+    def use_model(self, name: str | None) -> None:
+        """Switch to a file in the daemon's `models` folder, or to no model."""
+        self._finish(p.UseModel(model=name))
+
+    def inject(self, fault: str, band: int = 1) -> None:
+        """Make the simulated rig fail at that band of the next field."""
+        self._finish(p.Inject(fault=fault, band=band))
+
+    def cancel(self) -> str | None:
+        """Ask the running job to stop, and give its id."""
+        job = self._ask(p.Cancel())[0].job
+        return job.job if job else None
+
+    def shutdown(self) -> None:
+        self._ask(p.Shutdown())
+
+    def map(self, field: str | None = None) -> p.Map | None:
+        """The newest map of a recent field; by default, of the current one."""
+        event = self.fetch("map", field)
+        return event if isinstance(event, p.Map) else None
+
+    def fetch(
+        self, event: Literal["start", "preview", "map", "stop"], field: str | None = None
+    ) -> p.Event | None:
+        frames = self._ask(p.Fetch(event=event, field=field))[1]
+        return p.read_event(frames) if frames else None
+
+    def events(self) -> Generator[p.Event]:
+        """The daemon's state and its current field, and then every event as it comes."""
+        with self._subscription() as (hello, stream):
+            yield hello
+            if field := hello.status.field:
+                held = [self.fetch(kind, field) for kind in ("start", "preview", "map", "stop")]
+                yield from sorted((e for e in held if e and e.seq < hello.seq), key=lambda e: e.seq)
+            yield from stream
+
+    def run(self, command: p.Work) -> Generator[p.Event]:
+        """Start a job and follow it to its `Done`. Stops that were missed are fetched."""
+        with self._subscription() as (_, stream):
+            job = self._job(command).job
+            stops, missed, mapped = set[str](), self.missed, set[str]()
+            for event in stream:
+                late: list[p.Event] = []
+                if self.missed > missed:
+                    missed, late = self.missed, list(self._catch_up(job, len(stops)))
+                for each in (*late, event):
+                    if isinstance(each, p.Map) and each.final:
+                        if each.field in mapped:
+                            continue
+                        mapped.add(each.field)
+                    if isinstance(each, p.Stop) and each.job == job:
+                        if each.field in stops:
+                            continue
+                        stops.add(each.field)
+                    if isinstance(each, p.Done) and each.job == job:
+                        if each.status == "refused" or (each.status == "failed" and not stops):
+                            raise (ValueError if each.status == "refused" else RuntimeError)(
+                                each.reason
+                            )
+                        yield each
+                        return
+                    yield each
+
+    def _catch_up(self, job: str, after: int) -> Iterator[p.Event]:
+        while (page := self._job(p.GetJob(job=job, after=after))).fields:
+            after += len(page.fields)
+            for stop in page.fields:
+                if stop.seconds_to_map is not None and (final := self.map(stop.field)):
+                    yield final
+                yield stop
+        if page.done:
+            yield page.done
+
+    def _finish(self, command: p.Work) -> list[p.Stop]:
+        with closing(self.run(command)) as events:
+            return [event for event in events if isinstance(event, p.Stop)]
+
+    def _job(self, command: p.AnyCommand) -> p.Job:
+        job = self._ask(command)[0].job
+        assert job
+        return job
+
+    def _ask(self, command: p.AnyCommand) -> tuple[p.Reply, list[Any]]:
+        """A request that is sent again keeps its id, so the daemon runs it once."""
+        token, identity = self._connection.token, uuid.uuid4().hex
+        request = p.Request(protocol=p.VERSION, token=token, id=identity, command=command)
+        for _ in range(TRIES):
+            self._commands.send_multipart([b"", request.model_dump_json().encode()])
+            while self._commands.poll(int(1000 * self._timeout_s / TRIES)):
+                _, header, *frames = self._commands.recv_multipart(copy=False)
+                reply = p.Reply.model_validate_json(header.bytes)
+                if reply.id not in (identity, None):
+                    continue  # a second answer to an earlier request
+                if reply.error and reply.error.kind == "unauthorised":
+                    raise ConnectionError("The daemon has restarted, or the token is wrong.")
+                if reply.error:
+                    raise ValueError(reply.error.message)
+                return reply, frames
+        # Requests still queued here must not reach a daemon that comes back later.
+        self._commands.close()
+        self._commands = self._connect(zmq.DEALER, self._connection.commands)
+        raise ConnectionError(f"The daemon at {self._connection.commands} does not answer.")
+
+    @contextmanager
+    def _subscription(self) -> Iterator[tuple[p.Heartbeat, Iterator[p.Event]]]:
+        """The daemon greets each subscription with a heartbeat; nothing after it is lost unseen."""
+        with self._connect(zmq.SUB, self._connection.events) as socket:
+            socket.subscribe(b"")
+            stream = self._receive(socket)
+            yield next(event for event in stream if isinstance(event, p.Heartbeat)), stream
+
+    def _receive(self, socket: zmq.Socket[bytes]) -> Iterator[p.Event]:
+        last = None
+        while socket.poll(int(1000 * self._timeout_s)):
+            event = p.read_event(socket.recv_multipart(copy=False))
+            if last and event.session != last.session:
+                raise ConnectionError("The daemon has restarted.")
+            self.missed += event.seq - last.seq - 1 if last else 0
+            last = p.Event(type=event.type, session=event.session, seq=event.seq)
+            yield event
+        raise ConnectionError(f"The daemon has been silent for {self._timeout_s:g} s.")
+
+    def _connect(self, kind: int, address: str) -> zmq.Socket[bytes]:
+        socket: zmq.Socket[bytes] = zmq.Context.instance().socket(kind)
+        socket.linger, socket.rcvhwm = 0, QUEUED_EVENTS
+        socket.connect(address)
+        return socket

@@ -1,0 +1,225 @@
+"""From a manifest or a table to labelled samples."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from joblib import Parallel, delayed
+from numpy.typing import NDArray
+
+from bandwise.daemon.errors import BAD_INPUT, explain
+from bandwise.drivers.cohorts.annotations import read_annotations
+from bandwise.drivers.cohorts.manifest import Entry, Manifest
+from bandwise.drivers.cohorts.reading import read_cohort
+from bandwise.drivers.cohorts.table import Table
+from bandwise.drivers.cubes.cube import Cube
+from bandwise.drivers.cubes.opening import open_cube
+from bandwise.models.learning.samples import Samples
+from bandwise.models.learning.sampling import Draw, draw
+from bandwise.models.model import PIXEL_SIZE_TOLERANCE
+from bandwise.models.tissue import SAME_BAND_NM, Pooling
+
+SAMPLES = 40_000  # in all, shared among the images
+SAMPLES_PER_CLASS = (50, 4000)  # of one image
+WINDOW_PX, NUCLEI_WINDOW_PX = 15, 31
+
+
+@dataclass(frozen=True)
+class Cohort:
+    path: Path
+    samples: Samples
+    patients: list[str]
+    rows: NDArray[np.intp]
+    """The spreadsheet row of each image, or of each spectrum of a table."""
+    unit: str | None
+    simulated: bool = False
+    pixel_size_um: float | None = None
+    skipped_objects: int = 0
+
+    def require_unseen_patients(self) -> None:
+        samples = self.samples
+        for label in np.flatnonzero(samples.groups_per_class(samples.patient) < 2):
+            rows = self.rows[np.unique(samples.image[samples.label == label])]
+            raise ValueError(
+                f"{self.path}, {_rows(rows)}: class {samples.classes[label]!r} has only one "
+                "patient, so it cannot be tested on another. Add a patient, or leave it out."
+            )
+
+
+class _Image(NamedTuple):
+    draw: Draw
+    classes: tuple[str, ...]
+    skipped: int
+
+
+def load_cohort(
+    path: Path,
+    *,
+    nuclei: bool = False,
+    window_px: int | None = None,
+    seed: int = 0,
+    progress: Callable[[int, int], None] = lambda done, total: None,
+    **defaults: Any,
+) -> Cohort:
+    """`defaults` are options of `open_cube`, for the rows of a manifest that give none."""
+    data = read_cohort(path)
+    if isinstance(data, Manifest):
+        window_px = window_px or (NUCLEI_WINDOW_PX if nuclei else WINDOW_PX)
+        cohort = _from_images(data, nuclei, window_px, seed, progress, defaults)
+    elif nuclei or window_px:
+        raise ValueError(f"{path} is a table of spectra, so it has no nuclei and no neighbours.")
+    else:
+        cohort = _from_table(data)
+    if not 2 <= len(classes := cohort.samples.classes) <= 32:
+        found = ", ".join(map(repr, classes[:5]))
+        raise ValueError(f"{path} needs 2 to 32 classes, but has {len(classes)}: {found}.")
+    if len(cohort.patients) > 1:
+        cohort.require_unseen_patients()
+    return cohort
+
+
+def _from_table(table: Table) -> Cohort:
+    classes, label = np.unique(table.labels, return_inverse=True)
+    patients, patient = np.unique(table.patients, return_inverse=True)
+    spectra, each = table.spectra, np.arange(len(label))
+    seen = (
+        (spectrum.tobytes(), row, who)
+        for spectrum, row, who in zip(spectra, table.rows, patient, strict=True)
+    )
+    _refuse_copies(table.path, "spectrum", seen)
+    samples = Samples(
+        tuple(classes.tolist()), table.positions, None, spectra, spectra, label, patient, each, each
+    )
+    return Cohort(table.path, samples, patients.tolist(), np.array(table.rows), table.unit)
+
+
+def _from_images(
+    manifest: Manifest,
+    nuclei: bool,
+    window_px: int,
+    seed: int,
+    progress: Callable[[int, int], None],
+    defaults: dict[str, Any],
+) -> Cohort:
+    # Sorted, so that the order of the rows changes nothing.
+    entries = sorted(manifest.entries, key=lambda entry: (entry.patient, entry.path))
+    cubes = [_in_row(manifest.path, entry, _open, defaults) for entry in entries]
+    grid_nm, pixel_size_um = _common_optics(manifest.path, entries, cubes)
+    pooling = Pooling.on(grid_nm, window_px, nuclei)
+    per_class = int(np.clip(SAMPLES // len(entries), *SAMPLES_PER_CLASS))
+    tasks = (
+        delayed(_in_row)(manifest.path, entry, _sample, defaults, pooling, per_class, seed + i)
+        for i, entry in enumerate(entries)
+    )
+    images: list[_Image] = []
+    for image in Parallel(return_as="generator", prefer="threads")(tasks):
+        images.append(image)
+        progress(len(images), len(entries))
+    seen = (
+        (image.draw.fingerprint, e.row, e.patient) for image, e in zip(images, entries, strict=True)
+    )
+    _refuse_copies(manifest.path, "image", seen)
+
+    names = np.concatenate([np.array(image.classes)[image.draw.label] for image in images])
+    classes, label = np.unique(names, return_inverse=True)
+    for lost in {name for image in images for name in image.classes} - set(classes):
+        rows = [e.row for image, e in zip(images, entries, strict=True) if lost in image.classes]
+        raise ValueError(f"{manifest.path}, {_rows(rows)}: class {lost!r} covers no tissue.")
+    patients, owner = np.unique([entry.patient for entry in entries], return_inverse=True)
+    index = np.repeat(np.arange(len(images)), [len(image.draw.label) for image in images])
+    spectra, pixels, _, patch = (
+        np.concatenate([image.draw[i] for image in images]) for i in range(4)
+    )
+    patch = np.unique(patch * len(images) + index, return_inverse=True)[1]
+    return Cohort(
+        manifest.path,
+        Samples(
+            tuple(classes.tolist()),
+            grid_nm,
+            pooling,
+            spectra,
+            pixels,
+            label,
+            owner[index],
+            index,
+            patch,
+        ),
+        patients.tolist(),
+        np.array([entry.row for entry in entries]),
+        "nm",
+        simulated=any(cube.simulated for cube in cubes),
+        pixel_size_um=pixel_size_um,
+        skipped_objects=sum(image.skipped for image in images),
+    )
+
+
+def _in_row(manifest: Path, entry: Entry, task: Callable[..., Any], *arguments: Any) -> Any:
+    try:
+        return task(entry, *arguments)
+    except BAD_INPUT as error:
+        raise ValueError(f"{manifest}, row {entry.row}: {explain(error)}") from None
+
+
+def _open(entry: Entry, defaults: dict[str, Any]) -> Cube:
+    own = {name: getattr(entry, name) for name in ("values", "white", "dark", "pixel_size_um")}
+    return open_cube(entry.path, **defaults | {k: v for k, v in own.items() if v is not None})
+
+
+def _sample(
+    entry: Entry, defaults: dict[str, Any], pooling: Pooling, count: int, seed: int
+) -> _Image:
+    cube = _open(entry, defaults)
+    if entry.annotations:
+        regions = read_annotations(entry.annotations, cube.shape[1:])
+        image = _Image(
+            draw(cube, regions.labels, pooling, count, seed), regions.classes, regions.skipped
+        )
+    else:
+        image = _Image(draw(cube, lambda rows: 0, pooling, count, seed), (str(entry.label),), 0)
+    if not len(image.draw.label):
+        sought = "tissue" if pooling.nuclei_band is None else "nuclei"
+        raise ValueError(f"{entry.path} shows no {sought} where it is labelled. Leave it out.")
+    return image
+
+
+def _common_optics(
+    path: Path, entries: Sequence[Entry], cubes: Sequence[Cube]
+) -> tuple[NDArray[np.float64], float | None]:
+    grids = [cube.wavelengths_nm for cube in cubes]
+    usual = np.array(max({tuple(g) for g in grids}, key=[tuple(g) for g in grids].count))
+    odd = [
+        entry.row
+        for entry, grid in zip(entries, grids, strict=True)
+        if grid.shape != usual.shape or np.abs(grid - usual).max() > SAME_BAND_NM
+    ]
+    if odd:
+        raise ValueError(
+            f"{path}, {_rows(odd)}: the wavelengths differ from the other cubes' {len(usual)} "
+            "bands. Resample with `bandwise convert --to-wavelengths`."
+        )
+    sizes = {e.row: c.pixel_size_um for e, c in zip(entries, cubes, strict=True) if c.pixel_size_um}
+    size_um = sorted(sizes.values())[len(sizes) // 2] if sizes else None
+    if size_um and (
+        odd := [r for r, um in sizes.items() if abs(um / size_um - 1) > PIXEL_SIZE_TOLERANCE]
+    ):
+        raise ValueError(f"{path}, {_rows(odd)}: the pixels are not the others' {size_um:g} um.")
+    return usual, size_um
+
+
+def _refuse_copies(path: Path, thing: str, seen: Iterable[tuple[Hashable, int, Hashable]]) -> None:
+    """The same content under two patients would put one patient on both sides of a test."""
+    owners = defaultdict[Hashable, dict[Hashable, int]](dict)
+    for content, row, patient in seen:
+        owners[content].setdefault(patient, row)
+        if len(owners[content]) > 1:
+            rows = _rows(owners[content].values())
+            raise ValueError(f"{path}, {rows}: the same {thing} is listed under two patients.")
+
+
+def _rows(numbers: Iterable[int]) -> str:
+    listed = sorted(numbers)
+    more = f" and {len(listed) - 10} more" if len(listed) > 10 else ""
+    return f"row{'s' * (len(listed) > 1)} {', '.join(map(str, listed[:10]))}{more}"

@@ -1,0 +1,36 @@
+"""`bandwise train`."""
+
+from pathlib import Path
+
+from bandwise.daemon.jobs.cohort import Cohort
+from bandwise.drivers.atomic import replacing
+from bandwise.models.card import Recipe
+from bandwise.models.learning.training import train
+from bandwise.models.learning.validation import Progress
+from bandwise.models.model import Model
+from bandwise.models.storage import save_model
+
+
+def check_recipe(cohort: Cohort, recipe: Recipe) -> None:
+    grid = cohort.samples.wavelengths_nm
+    if recipe.features == "rgb" and (cohort.unit != "nm" or grid[0] > 500 or grid[-1] < 580):
+        raise ValueError(
+            f"RGB features need wavelengths from blue to red, and {cohort.path} has none. "
+            "If a table's bands are in nanometres, head them like `550 nm`."
+        )
+
+
+def train_cohort(cohort: Cohort, recipe: Recipe, path: Path, progress: Progress | None) -> Model:
+    """Writes `path`, in place of any file there."""
+    check_recipe(cohort, recipe)
+    model = train(
+        cohort.samples,
+        recipe,
+        trained_on=cohort.path.name,
+        simulated=cohort.simulated,
+        pixel_size_um=cohort.pixel_size_um,
+        progress=progress,
+    )
+    with replacing(path, overwrite=True) as draft:
+        save_model(model, draft)
+    return model

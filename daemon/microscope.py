@@ -1,0 +1,58 @@
+"""The one place that knows whether a rig is real or simulated."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from bandwise.daemon.config import Config
+from bandwise.drivers.rig.core import load_core
+from bandwise.drivers.rig.rig import Rig
+from bandwise.drivers.runs.recorder import Recorder
+from bandwise.models.model import Model
+from bandwise.simulators.bench import Bench
+from bandwise.simulators.devices import simulated_core
+from bandwise.simulators.disk import BenchRecorder
+from bandwise.simulators.settings import parse_fault
+
+
+@dataclass(frozen=True)
+class Microscope:
+    config: Config
+    rig: Rig
+    bench: Bench | None
+    simulated: bool
+
+    @property
+    def record(self) -> Any:
+        return partial(BenchRecorder, self.bench) if self.bench else Recorder
+
+    def locate(self, model: Model) -> list[int]:
+        """The rig's bands that a model needs. A replay of real tissue counts as real."""
+        grid_nm = np.array(self.config.wavelengths_nm)
+        if self.bench and not self.bench.slide.simulated:
+            return model.locate("the replayed cube", grid_nm, self.rig.pixel_size_um, False)
+        return model.locate("the rig", grid_nm, self.rig.pixel_size_um, self.simulated)
+
+    def inject(self, name: str, band: int) -> None:
+        if not self.bench:
+            raise ValueError("Faults can be injected only into the simulated rig.")
+        self.bench.arm(parse_fault(name), band)
+
+
+def open_microscope(config: Config) -> Microscope:
+    bench = None
+    if config.rig:
+        rig = Rig(load_core(config.rig.cfg, config.rig.adapters), config.rig)
+    else:
+        assert config.simulator
+        bench = Bench(config.simulator, config.folder / "shutter-open")
+        low_nm, high_nm = bench.slide.range_nm
+        if config.wavelengths_nm[0] < low_nm or config.wavelengths_nm[-1] > high_nm:
+            raise ValueError(f"The replayed cube covers only {low_nm:g} to {high_nm:g} nm.")
+        rig = Rig(simulated_core(bench), config.simulator.rig(bench.slide.pixel_size_um))
+    for wavelength_nm in config.wavelengths_nm:
+        rig.filter.value(wavelength_nm)
+    camera = rig.core.getDeviceLibrary(rig.core.getCameraDevice())  # a .cfg can load ours too
+    return Microscope(config, rig, bench, camera.startswith("bandwise.simulators"))

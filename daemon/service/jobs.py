@@ -1,0 +1,51 @@
+"""A job's progress, which the service keeps so that it survives the worker."""
+
+import secrets
+
+from bandwise.daemon import protocol as p
+from bandwise.daemon.worker.link import Order
+
+FAILURES_IN_A_ROW = 3
+PAGE = 1000
+
+
+class Job:
+    def __init__(self, command: p.Work) -> None:
+        self.id, self.command = secrets.token_hex(8), command
+        self.stops: list[p.Stop] = []
+        self.done: p.Done | None = None
+        self.cancelled = False
+        self.with_worker = False
+        self._stops_before = 0
+
+    def order(self) -> Order:
+        """What is left to do."""
+        command, taken = self.command, len(self.stops)
+        self.with_worker, self._stops_before = True, taken
+        if isinstance(command, p.Acquire):
+            left = {"fields": command.fields - taken, "positions_um": command.positions_um[taken:]}
+            command = command.model_copy(update=left)
+        return Order(self.id, command)
+
+    def outcome(self, status: str, reason: str) -> p.Done | None:
+        """The job's end, given how its order ended; None if it goes on past a failed field."""
+        self.with_worker = False
+        failed = [stop for stop in self.stops if stop.status == "failed"]
+        if self.cancelled or status == "cancelled":
+            return p.Done(job=self.id, status="cancelled")
+        if status == "refused" and not self.stops:
+            return p.Done(job=self.id, status="refused", reason=reason)
+        if status == "complete" and not failed:
+            return p.Done(job=self.id, status="complete")
+        left = isinstance(self.command, p.Acquire) and len(self.stops) < self.command.fields
+        hopeless = failed[-FAILURES_IN_A_ROW:] == self.stops[-FAILURES_IN_A_ROW:] and (
+            len(failed) >= FAILURES_IN_A_ROW
+        )
+        if left and len(self.stops) > self._stops_before and not hopeless:
+            return None
+        return p.Done(job=self.id, status="failed", reason=reason or failed[-1].reason)
+
+    def page(self, after: int) -> p.Job:
+        stops = self.stops[after : after + PAGE]
+        last = after + len(stops) >= len(self.stops)
+        return p.Job(job=self.id, fields=stops, done=self.done if last else None)

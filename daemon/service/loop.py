@@ -1,0 +1,175 @@
+"""The service's one thread: commands in, events out, and a worker kept alive in between."""
+
+import logging
+import os
+import time
+from collections.abc import Callable
+from typing import Any
+
+import zmq
+
+from bandwise.daemon import protocol as p
+from bandwise.daemon.config import Config
+from bandwise.daemon.service.commands import Answer, CommandPort
+from bandwise.daemon.service.events import Publisher
+from bandwise.daemon.service.jobs import Job
+from bandwise.daemon.service.supervisor import WorkerProcess
+from bandwise.daemon.worker import link
+
+REMEMBERED_JOBS = 32
+RETRY_S = 5  # after a worker fails to start
+GREETING_S = 0.005  # the least time between heartbeats, however fast clients subscribe
+BUSY: dict[type, Any] = {p.Calibrate: "calibrating", p.Acquire: "acquiring"}
+log = logging.getLogger(__name__)
+
+
+class Service:
+    def __init__(self, config: Config, commands: zmq.Socket[bytes], events: zmq.Socket[bytes]):
+        self._config, self._events = config, events
+        self.port, self._publisher = CommandPort(commands, self._handle), Publisher(events)
+        self._model = config.model
+        self._worker: WorkerProcess | None = None
+        self._ready = False
+        self._station: p.Station | None = None
+        self._problem = ""
+        self._jobs: dict[str, Job] = {}
+        self._job: Job | None = None
+        self._start_at = self._last_beat = self._next_beat = 0.0
+        self.stopping = False
+
+    def run(self, announce: Callable[[], None]) -> None:
+        """Serve until `stopping` is set. If the first worker cannot start, raise its reason."""
+        announced = False
+        try:
+            while self._worker or not self.stopping:
+                self._supervise()
+                self._poll()
+                if self._station and not announced:
+                    announce()
+                    announced = True
+        finally:
+            if self._worker:
+                self._worker.close()
+
+    def _poll(self) -> None:
+        if time.monotonic() >= self._next_beat:
+            self._publisher.publish(p.Heartbeat(status=self._status()))
+            self._last_beat = time.monotonic()
+            self._next_beat = self._last_beat + p.HEARTBEAT_S
+        sockets = [self.port.socket, self._events, *([self._worker.inbox] if self._worker else [])]
+        readable = zmq.select(
+            sockets, [], [], min(max(self._next_beat - time.monotonic(), 0.001), 0.05)
+        )[0]
+        if self._worker and self._worker.inbox in readable and (event := self._worker.receive()):
+            self._hear(self._worker, event)
+        if self.port.socket in readable:
+            self.port.serve_one()
+        if self._events in readable and self._events.recv().startswith(b"\x01"):
+            self._next_beat = self._last_beat + GREETING_S
+
+    def _supervise(self) -> None:
+        if self._worker and (reason := self._worker.ended()):
+            self._worker.close()
+            self._worker = None
+            self._bury(reason)
+        if self.stopping:
+            self._cancel()
+            if self._worker:
+                self._worker.dismiss()
+        elif not self._worker and time.monotonic() >= self._start_at:
+            self._worker = WorkerProcess(self._events.context, self._config, self._model)
+            self._start_at = time.monotonic() + RETRY_S
+        elif self._worker and self._ready and self._job and not self._job.with_worker:
+            self._worker.tell(self._job.order())
+
+    def _bury(self, reason: str) -> None:
+        if not self.stopping:
+            if not self._station:
+                raise RuntimeError(reason)
+            log.error("Restarting the worker. %s", reason)
+        for stop in self._publisher.unfinished(reason):
+            self._relay(stop)
+        if self._job and (self._job.with_worker or self._start_at):
+            self._conclude("failed", reason)
+        self._ready, self._problem = False, reason
+
+    def _hear(self, worker: WorkerProcess, event: p.Event) -> None:
+        if isinstance(event, link.Log):
+            log.log(event.level, "%s", event.text)
+        elif not isinstance(event, link.Ready):
+            self._relay(event)
+        elif not event.station:
+            if not self._station:
+                raise (ValueError if event.status == "refused" else RuntimeError)(event.reason)
+            worker.dismiss(event.reason)
+        else:
+            self._station, self._model, self._start_at = event.station, event.model, 0
+            self._ready, self._problem = not event.restart, ""
+            if self._job and self._job.with_worker:
+                self._conclude(event.status, event.reason)
+            if event.restart:
+                worker.dismiss(event.reason or "It was told to stop.")
+
+    def _relay(self, event: p.Event) -> None:
+        event = self._publisher.publish(event)
+        if isinstance(event, p.Stop) and self._job:
+            self._job.stops.append(event)
+            level = logging.WARNING if event.status == "failed" else logging.INFO
+            log.log(level, "Field %s: %s. %s", event.field, event.status, event.reason)
+
+    def _conclude(self, status: str, reason: str) -> None:
+        assert self._job
+        if done := self._job.outcome(status, reason):
+            log.info("Job %s (%s): %s. %s", done.job, self._job.command.name, done.status, reason)
+            self._job.done, self._job = self._publisher.publish(done), None
+            self._next_beat = 0
+
+    def _cancel(self) -> Job | None:
+        if (job := self._job) and not job.cancelled:
+            job.cancelled = True
+            if self._worker and job.with_worker:
+                self._worker.tell("cancel")
+            else:
+                self._conclude("cancelled", "")
+        return job
+
+    def _status(self) -> p.Status:
+        state: Any = "idle"
+        if self.stopping or not self._ready:
+            state = "stopping" if self.stopping else "starting"
+        elif self._job:
+            state = BUSY.get(type(self._job.command), "working")
+        return p.Status(
+            state=state,
+            pid=os.getpid(),
+            worker_pid=self._worker.pid if self._worker else None,
+            folder=str(self._config.folder),
+            problem=self._problem,
+            job=self._job.id if self._job else None,
+            field=self._publisher.field,
+            station=self._station,
+        )
+
+    def _handle(self, command: p.AnyCommand) -> Answer:
+        match command:
+            case p.GetStatus():
+                return self._status()
+            case p.GetJob(job=job, after=after):
+                if job not in self._jobs:
+                    raise ValueError("The daemon knows no such job.")
+                return self._jobs[job].page(after)
+            case p.Fetch(event=kind, field=field):
+                return self._publisher.recall(kind, field)
+            case p.Cancel():
+                cancelled = self._cancel()
+                return cancelled.page(len(cancelled.stops)) if cancelled else None
+            case p.Shutdown():
+                self.stopping = True
+                return None
+        if self._job or self.stopping:
+            raise ValueError(f"The daemon is {self._status().state}. Wait, or cancel that first.")
+        self._job = Job(command)
+        self._jobs[self._job.id], self._next_beat = self._job, 0
+        if len(self._jobs) > REMEMBERED_JOBS:
+            del self._jobs[next(iter(self._jobs))]
+        return self._job.page(0)

@@ -1,0 +1,63 @@
+"""Sets a daemon up and takes it down: claims, log, sockets, connection file and signals."""
+
+import logging
+import signal
+from collections.abc import Callable
+from contextlib import ExitStack
+from logging.handlers import RotatingFileHandler
+
+import zmq
+
+from bandwise.daemon.config import Config
+from bandwise.daemon.connection import Connection, exclusive, folder_lock, published
+from bandwise.daemon.service.commands import MOST_BYTES
+from bandwise.daemon.service.loop import Service
+
+QUEUED_MESSAGES = 32  # for each client; what a slower one misses, it can ask for
+
+
+def serve(config: Config, announce: Callable[[dict[str, str | None]], None]) -> None:
+    """Run until told to stop. `announce` gets the addresses once the rig is ready."""
+    for name in ("fields", "calibrations", "models", "logs"):
+        (config.folder / name).mkdir(parents=True, exist_ok=True)
+    with ExitStack() as stack:
+        stack.enter_context(exclusive(config.folder, folder_lock(config.folder)))
+        if config.rig:
+            stack.enter_context(exclusive(config.rig.cfg))
+        _start_log(config)
+        context = stack.enter_context(zmq.Context())
+        commands, events = (stack.enter_context(context.socket(k)) for k in (zmq.ROUTER, zmq.XPUB))
+        commands.maxmsgsize, events.maxmsgsize, events.xpub_verbose = 8 * MOST_BYTES, 4096, 1
+        network = config.network
+        addresses = {
+            "commands": _bind(commands, f"tcp://{network.host}:{network.commands_port}"),
+            "events": _bind(events, f"tcp://{network.host}:{network.events_port}"),
+        }
+        service = Service(config, commands, events)
+        folder = str(config.folder.resolve())
+        path = stack.enter_context(
+            published(Connection(**addresses, token=service.port.token, folder=folder))
+        )
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: setattr(service, "stopping", True))
+        ready = {**addresses, "viewer": None, "connection": str(path), "folder": folder}
+        service.run(lambda: announce(ready))
+
+
+def _bind(socket: zmq.Socket[bytes], address: str) -> str:
+    socket.sndhwm, socket.rcvhwm, socket.linger = QUEUED_MESSAGES, 4, 500
+    try:
+        socket.bind(address)
+    except zmq.ZMQError as error:
+        raise ValueError(f"Cannot listen on {address}: {error.strerror}.") from None
+    return socket.get_string(zmq.LAST_ENDPOINT)
+
+
+def _start_log(config: Config) -> None:
+    path = config.folder / "logs" / "bandwise.log"
+    file = RotatingFileHandler(path, maxBytes=5 << 20, backupCount=5, encoding="utf-8")
+    terminal = logging.StreamHandler()
+    terminal.setLevel(logging.WARNING)
+    logging.raiseExceptions = False  # a full disk must not fill the terminal with tracebacks
+    layout = "%(asctime)s %(levelname)s %(message)s"
+    logging.basicConfig(handlers=[file, terminal], level=logging.INFO, format=layout)

@@ -1,0 +1,121 @@
+"""From a field's frames to its maps and its true colour, under one calibration and model."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bandwise.daemon.protocol import ModelSummary
+from bandwise.drivers.rig.rig import Frame
+from bandwise.drivers.runs.calibration import Calibration
+from bandwise.models.colour import colour_bands, true_colour
+from bandwise.models.maps import GLASS, INVALID, UNFAMILIAR, Map
+from bandwise.models.model import Model
+from bandwise.models.tissue import GLASS_OD
+
+FIRST_COLOURS = 4  # a field's first bands each refresh its preview
+FEW_BANDS = 8  # so few are quicker to add all at once
+PREVIEW_PX = 512  # the longer side of every preview but a field's last
+
+
+@dataclass(frozen=True)
+class Deployed:
+    """A model, with the bands that it needs as bands of the rig."""
+
+    model: Model
+    summary: ModelSummary
+    bands: list[int]
+
+
+class _Whites:
+    """The white frames on a model's own grid, read only when asked for."""
+
+    def __init__(self, calibration: Calibration, deployed: Deployed) -> None:
+        self._white, self._length = calibration.white, len(deployed.model.wavelengths_nm)
+        self._on_rig = dict(zip(deployed.model.bands, deployed.bands, strict=True))
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __getitem__(self, band: int) -> Frame:
+        return self._white[self._on_rig[band]]
+
+
+class Mapper:
+    """Everything is allocated and compiled here, so that no field pays for it."""
+
+    def __init__(self, calibration: Calibration, deployed: Deployed) -> None:
+        self.deployed, model = deployed, deployed.model
+        dark, whites = calibration.dark, _Whites(calibration, deployed)
+        self._stages = {
+            len(stage.bands): stage.live(dark, whites, calibration.saturation)
+            for stage in (*model.provisional, model)
+        }
+        self._map = Map.empty(model.classes, dark.shape)
+        self._dark, self._saturation = dark, calibration.saturation
+        self._glass_counts = dark + (whites[model.bands[0]] - dark) * np.float32(10**-GLASS_OD)
+        for taken, band in enumerate(model.bands, 1):
+            self.push(taken, whites[band], wanted=True)
+
+    def push(self, taken: int, frame: Frame, wanted: bool) -> Map | None:
+        """Take the field's frame number `taken`, from 1. Gives a map, which the next overwrites.
+
+        `wanted` is false when frames are waiting, and then only the final map is made.
+        """
+        bands = self.deployed.model.bands
+        for needs, live in self._stages.items():
+            if taken == 1:
+                live.reset()
+            if taken <= needs:
+                live.push(bands[taken - 1], frame)
+        if taken == len(bands) or (wanted and taken in self._stages):
+            return self._stages[taken].map(self._map)
+        # While the filter settles, clear the way for the last band.
+        if wanted and FEW_BANDS < taken < len(bands):
+            self._stages[len(bands)].flush()
+        return None
+
+    def bare_glass(self, first: Frame) -> Map | None:
+        """The final map, if the first band shows too little stain for any pixel to get a class."""
+        pooling, stained = self.deployed.model.pooling, first < self._glass_counts
+        assert pooling
+        if np.count_nonzero(stained) >= pooling.least_pixels:
+            return None
+        out = Map.empty(self._map.classes, first.shape)
+        out.probability[:], out.labels[:], out.status[:] = 1 / len(out.classes), -1, GLASS
+        out.status[stained] = UNFAMILIAR
+        out.status[(first >= self._saturation) | (first <= self._dark)] = INVALID
+        return out
+
+
+class Painter:
+    """True colour from a few of a field's frames."""
+
+    def __init__(self, calibration: Calibration, order: list[int]) -> None:
+        self._wavelengths_nm, self._dark = calibration.wavelengths_nm, calibration.dark
+        bands = {*order[:FIRST_COLOURS], *colour_bands(self._wavelengths_nm)}
+        spans = {band: calibration.white[band] - self._dark for band in bands}
+        self._gain = {band: 1 / np.where(span > 0, span, np.inf) for band, span in spans.items()}
+        self._frames: dict[int, Frame] = {}
+        true_colour(np.ones((1, 1, 1), np.float32), self._wavelengths_nm[:1])  # loads its tables
+
+    def push(self, taken: int, band: int, frame: Frame) -> None:
+        if taken == 1:
+            self._frames.clear()
+        if band in self._gain:
+            self._frames[band] = frame
+
+    def due(self, taken: int, plan: list[int]) -> int | None:
+        """The step between pixels of the preview that is due after this frame, if one is."""
+        if taken == max(i for i, band in enumerate(plan, 1) if band in self._gain):
+            return 1
+        return -(-max(self._dark.shape) // PREVIEW_PX) if taken <= FIRST_COLOURS else None
+
+    def paint(self, step: int) -> tuple[int, NDArray[np.uint8]]:
+        """How many bands it rests on, and the image."""
+        every = np.s_[::step, ::step]
+        transmittance = np.empty((len(self._frames), *self._dark[every].shape), np.float32)
+        for out, (band, frame) in zip(transmittance, self._frames.items(), strict=True):
+            np.subtract(frame[every], self._dark[every], out=out)
+            out *= self._gain[band][every]
+        return len(self._frames), true_colour(transmittance, self._wavelengths_nm[[*self._frames]])

@@ -1,0 +1,207 @@
+"""One field, from its start to its one stop.
+
+The rig's thread takes and checks the frames. Each then goes down two lanes at once: the analyst
+makes maps and previews, and the scribe writes to disk. The rig is free for the next field while
+they finish this one.
+"""
+
+import logging
+import shutil
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import CancelledError
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from bandwise.daemon import protocol as p
+from bandwise.daemon.errors import explain
+from bandwise.daemon.worker.analysis import Mapper, Painter
+from bandwise.daemon.worker.lanes import Lane
+from bandwise.drivers.rig.checks import FrameChecks
+from bandwise.drivers.rig.rig import Band, Frame, Rig
+from bandwise.drivers.runs.calibration import Calibration
+from bandwise.drivers.runs.field import FieldInfo
+from bandwise.drivers.runs.recorder import Recorder
+from bandwise.models.maps import Map, count_pixels
+
+SPARE_BYTES = 64 << 20
+log = logging.getLogger(__name__)
+
+Record = Callable[[Path, Calibration, list[int], FieldInfo], Recorder]
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """What all fields share, until the calibration or the model changes."""
+
+    rig: Rig
+    calibration: Calibration
+    order: list[int]
+    checks: FrameChecks
+    mapper: Mapper | None
+    painter: Painter
+    record: Record
+    analyst: Lane
+    scribe: Lane
+    publish: Callable[[p.Event], None]
+
+
+class FieldRun:
+    def __init__(self, pipeline: Pipeline, job: str, info: FieldInfo, path: Path, all_bands: bool):
+        self._line, self._job, self._info, self._path = pipeline, job, info, path
+        mapper, self._all_bands = pipeline.mapper, all_bands
+        self._plan = pipeline.order if all_bands or not mapper else mapper.deployed.bands
+        self._taken = 0
+        self._recorder: Recorder | None = None
+        self._seconds_to_map: float | None = None
+        self._pixels: dict[str, dict[str, int]] | None = None
+        self._broken: set[Lane] = set()
+        self.error: Exception | None = None
+
+    def acquire(self, cancelled: threading.Event) -> None:
+        """Returns when the rig is free. The stop follows once all is on disk."""
+        line, info = self._line, self._info
+        self._started = time.perf_counter()
+        line.publish(
+            p.Start(
+                field=info.id,
+                job=self._job,
+                wavelengths_nm=line.calibration.wavelengths_nm[self._plan].tolist(),
+                shape=line.calibration.white.shape[1:],
+                pixel_size_um=info.pixel_size_um,
+                position_um=info.position_um,
+                simulated=info.simulated,
+                path=str(self._path),
+            )
+        )
+        self._hand(line.scribe, partial(self._open, self._plan))
+        try:
+            self._take_bands(cancelled)
+        except Exception as error:
+            self.error = self.error or error
+        line.analyst.submit(lambda: line.scribe.submit(self._stop))
+
+    def _take_bands(self, cancelled: threading.Event) -> None:
+        line, calibration = self._line, self._line.calibration
+        plan = [
+            Band(calibration.wavelengths_nm[i], calibration.exposures_ms[i]) for i in self._plan
+        ]
+        line.checks.start_field()
+        with closing(line.rig.bands(plan)) as frames:
+            for taken, (band, frame) in enumerate(zip(self._plan, frames, strict=True), 1):
+                line.checks.check(band, frame)
+                glass = None
+                if line.mapper and taken == 1 and not self._all_bands:
+                    glass = line.mapper.bare_glass(frame)
+                self._plan, self._taken = self._plan[:1] if glass else self._plan, taken
+                self._hand(line.analyst, partial(self._analyse, taken, band, frame, glass))
+                self._hand(line.scribe, partial(self._write_band, band, frame))
+                if self.error or glass:
+                    return
+                if cancelled.is_set() and taken < len(plan):
+                    raise CancelledError("It was cancelled.")
+
+    def _hand(self, lane: Lane, task: Callable[[], None]) -> None:
+        """A lane that has failed does no more for this field; the other goes on."""
+
+        def guarded() -> None:
+            try:
+                if lane not in self._broken:
+                    task()
+            except Exception as error:
+                self._broken.add(lane)
+                self._fail(error)
+
+        lane.submit(guarded)
+
+    def _fail(self, error: Exception) -> None:
+        if isinstance(error, OSError):
+            advice = f"Free some space in {self._path.parent}, or check its disk."
+            error = OSError(f"The field cannot be recorded: {explain(error).rstrip('.')}. {advice}")
+        else:
+            log.error("Field %s met an unexpected error.", self._info.id, exc_info=error)
+            error = RuntimeError(explain(error))
+        self.error = self.error or error
+
+    def _analyse(self, taken: int, band: int, frame: Frame, glass: Map | None) -> None:
+        line, field, planned = self._line, self._info.id, len(self._plan)
+        wavelength_nm = line.calibration.wavelengths_nm[band]
+        line.publish(p.Band(field=field, wavelength_nm=wavelength_nm, taken=taken, planned=planned))
+        if line.mapper and (found := glass or line.mapper.push(taken, frame, taken == self._taken)):
+            final = bool(glass) or taken == len(line.mapper.deployed.bands)
+            self._publish_map(line.mapper, found, taken, final)
+        line.painter.push(taken, band, frame)
+        step = line.painter.due(taken, self._plan)
+        if step == 1 or (step and taken == self._taken):
+            bands, rgb = line.painter.paint(step)
+            line.publish(p.Preview(field=field, bands=bands, step=step).carrying(rgb=rgb))
+
+    def _publish_map(self, mapper: Mapper, found: Map, bands: int, final: bool) -> None:
+        event = p.Map(
+            field=self._info.id,
+            final=final,
+            bands=bands,
+            model=mapper.deployed.summary,
+            simulated=self._info.simulated,
+        ).carrying(
+            labels=found.labels.copy(),
+            status=found.status.copy(),
+            probability=found.probability_bytes(),
+        )
+        self._line.publish(event)
+        if final:
+            self._seconds_to_map = time.perf_counter() - self._started
+            self._hand(self._line.scribe, partial(self._write_map, mapper, event))
+
+    def _open(self, plan: list[int]) -> None:
+        line = self._line
+        needed = 2 * (len(plan) + 2) * line.calibration.dark.size + SPARE_BYTES
+        if shutil.disk_usage(self._path.parent).free < needed:
+            raise OSError(f"it needs {needed >> 20} MB")
+        self._recorder = line.record(self._path, line.calibration, plan, self._info)
+
+    def _write_band(self, band: int, frame: Frame) -> None:
+        assert self._recorder
+        self._recorder.write_band(band, frame)
+
+    def _write_map(self, mapper: Mapper, event: p.Map) -> None:
+        assert self._recorder
+        self._pixels = count_pixels(event.model.classes, event.labels, event.status)
+        card = mapper.deployed.model.card
+        self._recorder.write_map(
+            classes=card.classes,
+            labels=event.labels,
+            status=event.status,
+            probability=event.array("probability"),
+            model=card.model_dump(mode="json") | event.model.model_dump(mode="json"),
+        )
+
+    def _stop(self) -> None:
+        try:
+            if self._recorder:
+                self._recorder.finish(*self._ending())
+        except Exception as error:
+            self._fail(error)
+        status, reason = self._ending()
+        self._line.publish(
+            p.Stop(
+                field=self._info.id,
+                job=self._job,
+                status=status,
+                reason=reason,
+                exposures=self._taken,
+                seconds_to_map=self._seconds_to_map,
+                path=str(self._path),
+                pixels=self._pixels,
+            )
+        )
+
+    def _ending(self) -> tuple[p.Ending, str]:
+        if self.error is None:
+            return "complete", ""
+        return "cancelled" if isinstance(self.error, CancelledError) else "failed", explain(
+            self.error
+        )

@@ -1,0 +1,107 @@
+"""The worker's life: it starts, takes orders one at a time, and never outlives its service."""
+
+import logging
+import os
+import queue
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import CancelledError
+from typing import TYPE_CHECKING, Any
+
+from bandwise.daemon.errors import BAD_INPUT, explain
+from bandwise.daemon.worker.link import PULSE_S, Launch, Log, Order, Outbox, Pulse, Ready
+from bandwise.drivers.rig.errors import DeviceError, RigError
+
+if TYPE_CHECKING:
+    from bandwise.daemon.worker.station import Station
+
+GRACE_S = 3.0  # to close the shutter and the recording, once told to leave
+log = logging.getLogger(__name__)
+
+
+def main(launch: Launch, pipe: Any) -> None:
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # adapters print; stdout is the service's
+    _Worker(launch, pipe).run()
+
+
+class _Worker(logging.Handler):
+    def __init__(self, launch: Launch, pipe: Any) -> None:
+        super().__init__()
+        self._launch, self._pipe, self._outbox = launch, pipe, Outbox(launch)
+        self._orders = queue.SimpleQueue[Order | None]()
+        self._cancelled = threading.Event()
+        self._leave_by: float | None = None
+        self._station: Station | None = None
+
+    def run(self) -> None:
+        logging.basicConfig(handlers=[self], level=logging.INFO, format="%(message)s")
+        logging.captureWarnings(True)
+        signal.signal(signal.SIGINT, lambda *_: self._cancelled.set())
+        signal.signal(signal.SIGTERM, lambda *_: self._leave())
+        for task in (self._listen, self._watch):
+            threading.Thread(target=task, daemon=True).start()
+        self._attempt(self._start)
+        while self._station and self._leave_by is None and (order := self._orders.get()):
+            self._attempt(lambda: self._station and self._station.do(order))
+        if self._station:
+            self._station.close()
+        self._outbox.close()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._outbox.send(Log(level=record.levelno, text=self.format(record)))
+
+    def _start(self) -> None:
+        from bandwise.daemon.worker.station import Station  # slow: the pulse starts first
+
+        self._station = Station(self._launch, self._outbox.send, self._cancelled)
+
+    def _attempt(self, task: Callable[[], object]) -> None:
+        outcome: dict[str, Any] = {}
+        try:
+            task()
+        except CancelledError:
+            outcome = {"status": "cancelled"}
+        except BAD_INPUT as error:
+            outcome = {"status": "refused", "reason": explain(error)}
+        except Exception as error:
+            expected = isinstance(error, RigError | OSError)
+            if not expected:
+                log.exception("The worker met an unexpected error.")
+            restart = isinstance(error, DeviceError) or not expected
+            outcome = {"status": "failed", "reason": explain(error), "restart": restart}
+        if self._leave_by is not None:
+            outcome["restart"] = True
+        station = self._station
+        described = {"station": station.describe(), "model": station.model_path} if station else {}
+        self._outbox.send(Ready(**{"station": None} | described | outcome))
+
+    def _leave(self) -> None:
+        self._leave_by = self._leave_by or time.monotonic() + GRACE_S
+        self._cancelled.set()
+        self._orders.put(None)
+
+    def _listen(self) -> None:
+        try:
+            while (message := self._pipe.recv()) != "leave":
+                if message == "cancel":
+                    self._cancelled.set()
+                else:
+                    self._cancelled.clear()
+                    self._orders.put(message)
+        except (EOFError, OSError):
+            self._outbox.abandoned = True
+        self._leave()
+
+    def _watch(self) -> None:
+        while self._leave_by is None or time.monotonic() < self._leave_by:
+            self._outbox.send(Pulse(hung=self._station.rig.calls.hung() if self._station else None))
+            time.sleep(PULSE_S)
+        # The main thread is stuck in a device. The shutter may be another one, that still answers.
+        if self._station:
+            closing = threading.Thread(target=self._station.rig.core.setShutterOpen, args=[False])
+            closing.start()
+            closing.join(1)
+        os._exit(1)

@@ -1,0 +1,193 @@
+"""The rig with its calibration and its model, and the work that can be ordered of them."""
+
+import logging
+import threading
+from collections.abc import Callable
+from concurrent.futures import CancelledError
+from datetime import UTC, datetime
+from itertools import chain, repeat, zip_longest
+from pathlib import Path
+
+from bandwise.daemon import protocol as p
+from bandwise.daemon.microscope import open_microscope
+from bandwise.daemon.worker.analysis import Deployed, Mapper, Painter
+from bandwise.daemon.worker.field import FieldRun, Pipeline
+from bandwise.daemon.worker.lanes import Lane
+from bandwise.daemon.worker.link import Launch, Order
+from bandwise.drivers.rig.calibrate import calibrate, stale_reason
+from bandwise.drivers.rig.checks import FrameChecks
+from bandwise.drivers.runs.calibration import Calibration, load_calibration
+from bandwise.drivers.runs.field import FieldInfo
+from bandwise.models.colour import colour_bands
+from bandwise.models.storage import load_model
+
+WAITING_BYTES = 128 << 20  # of frames in each lane
+log = logging.getLogger(__name__)
+
+
+class Station:
+    def __init__(
+        self, launch: Launch, publish: Callable[[p.Event], None], cancelled: threading.Event
+    ) -> None:
+        self._config, self._publish, self._cancelled = launch.config, publish, cancelled
+        self._microscope = open_microscope(self._config)
+        self.rig = self._microscope.rig
+        self._shape, self._pixel_size_um = self.rig.shape, self.rig.pixel_size_um
+        depth = min(max(WAITING_BYTES // (2 * self._shape[0] * self._shape[1]), 4), 64)
+        self._analyst, self._scribe = Lane("analyst", depth), Lane("scribe", depth)
+        self._pipeline: Pipeline | None = None
+        self._calibration = self._newest_calibration()
+        self._use_model(launch.model)
+
+    def describe(self) -> p.Station:
+        return p.Station(
+            simulated=self._microscope.simulated,
+            wavelengths_nm=self._config.wavelengths_nm,
+            shape=self._shape,
+            pixel_size_um=self._pixel_size_um,
+            calibration=self._calibration.path.name if self._calibration else None,
+            model=self._deployed.summary if self._deployed else None,
+        )
+
+    def do(self, order: Order) -> None:
+        self.rig.filter.warm_up()
+        match order.command:
+            case p.Calibrate():
+                self._calibrate(order.job)
+            case p.Acquire() as command:
+                self._acquire(order.job, command)
+            case p.Move(position_um=position_um, focus_um=focus_um):
+                self.rig.move(position_um, focus_um)
+                self.rig.wait_for_stages()
+            case p.UseModel(model=name):
+                self._use_model(None if name is None else self._model_named(name))
+            case p.Inject(fault=fault, band=band):
+                self._microscope.inject(fault, band)
+
+    def close(self) -> None:
+        self.rig.close()
+
+    def _newest_calibration(self) -> Calibration | None:
+        paths = sorted((self._config.folder / "calibrations").glob("[0-9]*.zarr"))
+        try:
+            return load_calibration(paths[-1]) if paths else None
+        except ValueError as error:
+            log.warning("%s Calibrate again.", error)
+            return None
+
+    def _model_named(self, name: str) -> Path:
+        """Only by the folder's own listing, so that no name can lead out of it."""
+        folder = self._config.folder / "models"
+        held = {path.name: path for path in folder.iterdir() if path.is_file()}
+        if name not in held:
+            raise ValueError(f"{folder} has no {name!r}. It has: {', '.join(held) or 'nothing'}.")
+        return held[name]
+
+    def _use_model(self, path: Path | None) -> None:
+        deployed = None
+        if path:
+            model = load_model(path)
+            bands = self._microscope.locate(model)
+            summary = p.ModelSummary(
+                name=path.name,
+                classes=model.classes,
+                wavelengths_nm=model.wavelengths_nm[model.bands].tolist(),
+                simulated=model.card.simulated,
+                verdict=model.card.verdict,
+            )
+            deployed = Deployed(model, summary, bands)
+        self.model_path, self._deployed = path, deployed
+        self._prepare()
+
+    def _calibrate(self, job: str) -> None:
+        grid_nm = self._config.wavelengths_nm
+
+        def progress(band: int) -> None:
+            self._publish(p.Progress(job=job, done=band + 1, total=len(grid_nm)))
+            if self._cancelled.is_set():
+                raise CancelledError
+
+        path = self._config.folder / "calibrations" / f"{_stamp()}.zarr"
+        self._calibration = calibrate(self.rig, grid_nm, path, progress)
+        self._shape, self._pixel_size_um = self.rig.shape, self.rig.pixel_size_um
+        self._prepare()
+
+    def _prepare(self) -> None:
+        """Do now all that a field would otherwise wait for."""
+        calibration, deployed, self._pipeline = self._calibration, self._deployed, None
+        if not calibration or stale_reason(calibration, self.rig, self._config.wavelengths_nm):
+            return
+        first = deployed.bands if deployed else []
+        order = _order(first + colour_bands(calibration.wavelengths_nm), len(calibration.white))
+        self.rig.filter.warm_up()
+        self.rig.filter.tune(calibration.wavelengths_nm[order[0]])
+        self._pipeline = Pipeline(
+            rig=self.rig,
+            calibration=calibration,
+            order=order,
+            checks=FrameChecks(calibration),
+            mapper=Mapper(calibration, deployed) if deployed else None,
+            painter=Painter(calibration, order),
+            record=self._microscope.record,
+            analyst=self._analyst,
+            scribe=self._scribe,
+            publish=self._publish,
+        )
+
+    def _ready_for(self, command: p.Acquire) -> Pipeline:
+        if not self._calibration:
+            raise ValueError("The rig is not calibrated. Run `bandwise calibrate` on bare glass.")
+        if reason := stale_reason(self._calibration, self.rig, self._config.wavelengths_nm):
+            raise ValueError(f"{reason} Run `bandwise calibrate` on bare glass.")
+        if self._deployed:
+            self._microscope.locate(self._deployed.model)  # the objective may have changed
+        elif command.bands == "model":
+            raise ValueError("There is no model to choose the bands. Take all bands.")
+        if not self._pipeline:
+            self._prepare()
+        assert self._pipeline
+        return self._pipeline
+
+    def _acquire(self, job: str, command: p.Acquire) -> None:
+        line, rig = self._ready_for(command), self.rig
+        first_nm = line.calibration.wavelengths_nm[line.order[0]]
+        runs: list[FieldRun] = []
+        try:
+            for position_um in command.positions_um or repeat(None, command.fields):
+                if self._cancelled.is_set():
+                    raise CancelledError
+                rig.move(position_um)
+                rig.wait_for_stages()
+                info = FieldInfo(
+                    id=_stamp(),
+                    specimen=command.specimen,
+                    patient=command.patient,
+                    position_um=rig.position_um(),
+                    focus_um=rig.focus_um(),
+                    pixel_size_um=self._pixel_size_um,
+                    simulated=self._microscope.simulated,
+                )
+                path = self._config.folder / "fields" / f"{info.id}.zarr"
+                runs = [*runs[-8:], FieldRun(line, job, info, path, command.bands == "all")]
+                runs[-1].acquire(self._cancelled)
+                if any(run.error for run in runs):
+                    break
+                rig.filter.tune(first_nm)  # it settles while the stage moves, or while idle
+        finally:
+            self._analyst.drain()
+            self._scribe.drain()
+        for run in runs:
+            if run.error:
+                raise run.error
+
+
+def _order(first: list[int], bands: int) -> list[int]:
+    """The rest alternate between the spectrum's halves: a stuck filter shows in a long step."""
+    rest = [band for band in range(bands) if band not in first]
+    half = -(-len(rest) // 2)
+    mixed = chain.from_iterable(zip_longest(rest[:half], rest[half:]))
+    return [band for band in dict.fromkeys([*first, *mixed]) if band is not None]
+
+
+def _stamp() -> str:
+    return f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}"
