@@ -75,7 +75,7 @@ class Event(Message):
 
     def carrying(self, **arrays: "NDArray[Any]") -> Self:
         """The arrays are sent without a copy, so nothing may write to them again."""
-        layouts = (Layout(name=k, dtype=a.dtype.name, shape=a.shape) for k, a in arrays.items())  # type: ignore[arg-type]
+        layouts = (Layout(name=k, dtype=a.dtype.name, shape=a.shape) for k, a in arrays.items())
         event = self.model_copy(update={"arrays": tuple(layouts)})
         event._buffers = tuple(arrays.values())
         return event

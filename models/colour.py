@@ -6,7 +6,9 @@ from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
+from joblib import Memory
 from numpy.typing import ArrayLike, NDArray
+from platformdirs import user_cache_path
 
 from bandwise.models.stains import stain_spectra
 
@@ -20,6 +22,7 @@ _LEVELS = 4095
 
 
 @cache
+@Memory(user_cache_path("bandwise"), verbose=0).cache  # the library takes a second to import
 def _observer() -> Floats:
     """Transmittance over `_VISIBLE_NM` to linear sRGB: the CIE 1931 observer under D65."""
     with warnings.catch_warnings(action="ignore"), np.printoptions():  # it changes both

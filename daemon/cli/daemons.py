@@ -21,7 +21,7 @@ def demo(
     fields: Annotated[int, Option(min=1, max=1000)] = 2,
     out: Annotated[Path, Option(help="Where fields and overlays go.")] = Path("bandwise-demo"),
     bands: Bands = "all",
-    size: Size = "768x768",
+    size: Size = "512x512",
     replay: Replay = None,
     model: ModelFile = None,
     fault: Annotated[str | None, Option(help="A fault to inject into the first field.")] = None,

@@ -14,6 +14,7 @@ from bandwise.daemon.errors import BAD_INPUT, explain
 from bandwise.drivers.cohorts.annotations import read_annotations
 from bandwise.drivers.cohorts.manifest import Entry, Manifest
 from bandwise.drivers.cohorts.reading import read_cohort
+from bandwise.drivers.cohorts.sheet import name_rows
 from bandwise.drivers.cohorts.table import Table
 from bandwise.drivers.cubes.cube import Cube
 from bandwise.drivers.cubes.opening import open_cube
@@ -44,7 +45,7 @@ class Cohort:
         for label in np.flatnonzero(samples.groups_per_class(samples.patient) < 2):
             rows = self.rows[np.unique(samples.image[samples.label == label])]
             raise ValueError(
-                f"{self.path}, {_rows(rows)}: class {samples.classes[label]!r} has only one "
+                f"{self.path}, {name_rows(rows)}: class {samples.classes[label]!r} has only one "
                 "patient, so it cannot be tested on another. Add a patient, or leave it out."
             )
 
@@ -127,7 +128,7 @@ def _from_images(
     classes, label = np.unique(names, return_inverse=True)
     for lost in {name for image in images for name in image.classes} - set(classes):
         rows = [e.row for image, e in zip(images, entries, strict=True) if lost in image.classes]
-        raise ValueError(f"{manifest.path}, {_rows(rows)}: class {lost!r} covers no tissue.")
+        raise ValueError(f"{manifest.path}, {name_rows(rows)}: class {lost!r} covers no tissue.")
     patients, owner = np.unique([entry.patient for entry in entries], return_inverse=True)
     index = np.repeat(np.arange(len(images)), [len(image.draw.label) for image in images])
     spectra, pixels, _, patch = (
@@ -197,7 +198,7 @@ def _common_optics(
     ]
     if odd:
         raise ValueError(
-            f"{path}, {_rows(odd)}: the wavelengths differ from the other cubes' {len(usual)} "
+            f"{path}, {name_rows(odd)}: the wavelengths differ from the other cubes' {len(usual)} "
             "bands. Resample with `bandwise convert --to-wavelengths`."
         )
     sizes = {e.row: c.pixel_size_um for e, c in zip(entries, cubes, strict=True) if c.pixel_size_um}
@@ -205,7 +206,9 @@ def _common_optics(
     if size_um and (
         odd := [r for r, um in sizes.items() if abs(um / size_um - 1) > PIXEL_SIZE_TOLERANCE]
     ):
-        raise ValueError(f"{path}, {_rows(odd)}: the pixels are not the others' {size_um:g} um.")
+        raise ValueError(
+            f"{path}, {name_rows(odd)}: the pixels are not the others' {size_um:g} um."
+        )
     return usual, size_um
 
 
@@ -215,11 +218,5 @@ def _refuse_copies(path: Path, thing: str, seen: Iterable[tuple[Hashable, int, H
     for content, row, patient in seen:
         owners[content].setdefault(patient, row)
         if len(owners[content]) > 1:
-            rows = _rows(owners[content].values())
+            rows = name_rows(owners[content].values())
             raise ValueError(f"{path}, {rows}: the same {thing} is listed under two patients.")
-
-
-def _rows(numbers: Iterable[int]) -> str:
-    listed = sorted(numbers)
-    more = f" and {len(listed) - 10} more" if len(listed) > 10 else ""
-    return f"row{'s' * (len(listed) > 1)} {', '.join(map(str, listed[:10]))}{more}"

@@ -12,12 +12,13 @@ from platformdirs import user_cache_path
 
 from bandwise.daemon import protocol as p
 from bandwise.daemon.client import Client
+from bandwise.drivers.atomic import replacing
 from bandwise.drivers.exports.overlay import write_overlay
 from bandwise.models.storage import load_model
 from bandwise.simulators.settings import SimulatorSettings
 
 PATIENTS = 12
-FIELD_STEP_UM = 600.0
+FIELD_STEP_UM = 512.0
 
 Follow = Callable[[Client, p.Work], Iterator[p.Event]]
 """Runs a job as `Client.run` does, showing its progress."""
@@ -35,12 +36,12 @@ def demo_model(bar: Callable[[str], Callable[[int, int], None]]) -> Path:
     from bandwise.models.card import Recipe
     from bandwise.simulators.cohort import write_cohort
 
-    with TemporaryDirectory() as scratch:
+    with TemporaryDirectory() as scratch, replacing(path, overwrite=True) as draft:
         progress = bar("Simulating patients")
         manifest = write_cohort(
             Path(scratch), PATIENTS, shape=(256, 256), mixed=True, progress=progress
         )
-        train_cohort(load_cohort(manifest), Recipe(), path, bar("Training"))
+        train_cohort(load_cohort(manifest), Recipe(), draft, bar("Training"))
     return path
 
 

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from bandwise.daemon.jobs.cohort import Cohort
-from bandwise.drivers.atomic import replacing
 from bandwise.models.card import Recipe
 from bandwise.models.learning.training import train
 from bandwise.models.learning.validation import Progress
@@ -21,7 +20,6 @@ def check_recipe(cohort: Cohort, recipe: Recipe) -> None:
 
 
 def train_cohort(cohort: Cohort, recipe: Recipe, path: Path, progress: Progress | None) -> Model:
-    """Writes `path`, in place of any file there."""
     check_recipe(cohort, recipe)
     model = train(
         cohort.samples,
@@ -31,6 +29,5 @@ def train_cohort(cohort: Cohort, recipe: Recipe, path: Path, progress: Progress 
         pixel_size_um=cohort.pixel_size_um,
         progress=progress,
     )
-    with replacing(path, overwrite=True) as draft:
-        save_model(model, draft)
+    save_model(model, path)
     return model

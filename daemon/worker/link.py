@@ -38,7 +38,7 @@ class Ready(p.Event):
     """The worker has started, or has ended an order, and waits for the next."""
 
     type: Literal["ready"] = "ready"
-    station: p.Station | None
+    station: p.Station | None = None
     model: Path | None = None
     status: p.Ending | Literal["refused"] = "complete"
     reason: str = ""
@@ -53,7 +53,7 @@ class Log(p.Event):
     text: str
 
 
-EVENTS = p.EVENTS | {"pulse": Pulse, "ready": Ready, "log": Log}
+EVENTS: dict[str, type[p.Event]] = p.EVENTS | {"pulse": Pulse, "ready": Ready, "log": Log}
 
 
 class Outbox:

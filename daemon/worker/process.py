@@ -9,6 +9,8 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import CancelledError
+from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from bandwise.daemon.errors import BAD_INPUT, explain
@@ -44,10 +46,11 @@ class _Worker(logging.Handler):
         for task in (self._listen, self._watch):
             threading.Thread(target=task, daemon=True).start()
         self._attempt(self._start)
-        while self._station and self._leave_by is None and (order := self._orders.get()):
-            self._attempt(lambda: self._station and self._station.do(order))
-        if self._station:
-            self._station.close()
+        if station := self._station:
+            while self._leave_by is None and (order := self._orders.get()):
+                self._attempt(partial(station.do, order))
+            with suppress(RigError):
+                station.close()
         self._outbox.close()
 
     def emit(self, record: logging.LogRecord) -> None:
@@ -74,9 +77,9 @@ class _Worker(logging.Handler):
             outcome = {"status": "failed", "reason": explain(error), "restart": restart}
         if self._leave_by is not None:
             outcome["restart"] = True
-        station = self._station
-        described = {"station": station.describe(), "model": station.model_path} if station else {}
-        self._outbox.send(Ready(**{"station": None} | described | outcome))
+        if station := self._station:
+            outcome |= {"station": station.describe(), "model": station.model_path}
+        self._outbox.send(Ready(**outcome))
 
     def _leave(self) -> None:
         self._leave_by = self._leave_by or time.monotonic() + GRACE_S

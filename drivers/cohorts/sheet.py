@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from difflib import SequenceMatcher
@@ -75,9 +75,13 @@ class Sheet:
     ) -> None:
         """Raise one error for all the rows that share a problem, if there are any."""
         if rows:
-            listed = ", ".join(map(str, rows[:10]))
-            more = f" and {len(rows) - 10} more" if len(rows) > 10 else ""
-            raise kind(f"{self.path}, row{'s' * (len(rows) > 1)} {listed}{more}: {problem}")
+            raise kind(f"{self.path}, {name_rows(rows)}: {problem}")
+
+
+def name_rows(numbers: Iterable[int]) -> str:
+    listed = sorted(numbers)
+    more = f" and {len(listed) - 10} more" if len(listed) > 10 else ""
+    return f"row{'s' * (len(listed) > 1)} {', '.join(map(str, listed[:10]))}{more}"
 
 
 @contextmanager
