@@ -51,9 +51,10 @@ class Classifier:
         return near & (pooled[:, pooling.tissue_band] <= self.densest_od)
 
 
-def planes(weights: Floats, pooling: Pooling) -> Floats:
+def planes(weights: Floats, pooling: Pooling | None) -> Floats:
     """The weights of all that is kept per pixel: the features, then the bands that find tissue."""
-    return np.vstack([weights, np.eye(weights.shape[1])[pooling.bands]])
+    finders = pooling.bands if pooling else []
+    return np.vstack([weights, *(np.eye(1, weights.shape[1], band) for band in finders)])
 
 
 def affine(layer: Floats, values: Floats) -> Floats:

@@ -22,14 +22,18 @@ _LEVELS = 4095
 
 
 @cache
-@Memory(user_cache_path("bandwise"), verbose=0).cache  # the library takes a second to import
 def _observer() -> Floats:
     """Transmittance over `_VISIBLE_NM` to linear sRGB: the CIE 1931 observer under D65."""
+    kept = Memory(user_cache_path("bandwise"), verbose=0)  # the library takes a second to import
+    return np.asarray(kept.cache(_tabulate)(_VISIBLE_NM))
+
+
+def _tabulate(wavelengths_nm: Floats) -> Floats:
     with warnings.catch_warnings(action="ignore"), np.printoptions():  # it changes both
         import colour
 
-    matching = colour.MSDS_CMFS["CIE 1931 2 Degree Standard Observer"][_VISIBLE_NM]
-    daylight = colour.SDS_ILLUMINANTS["D65"][_VISIBLE_NM]
+    matching = colour.MSDS_CMFS["CIE 1931 2 Degree Standard Observer"][wavelengths_nm]
+    daylight = colour.SDS_ILLUMINANTS["D65"][wavelengths_nm]
     to_rgb: Floats = colour.RGB_COLOURSPACES["sRGB"].matrix_XYZ_to_RGB @ (matching.T * daylight)
     to_rgb /= to_rgb.sum(axis=1, keepdims=True)
     return to_rgb

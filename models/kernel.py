@@ -1,228 +1,229 @@
-"""The hot path: raw counts to features, and features to a pooled map, one tile at a time.
+"""The hot path: raw counts to features, and features to a pooled map.
 
-A tile is a piece of one image row, with all its planes: small enough to stay in the first-level
-cache from the logarithm to the class scores. Planes are stored as (row, tile, plane, column), so
-memory is read in one forward sweep. Each entry point takes a range of rows and releases the GIL.
+It works on a tile of 64 pixels of one row, which stays in the first-level cache from the logarithm
+to the class scores. Planes are stored as (row, tile, plane, pixel), so memory is read in one
+forward sweep. Each entry point takes a range of rows and releases the GIL. Nothing checks bounds.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from bandwise.models.lanes import WIDTH, above, compiled, exp, inlined, load, log10, spread, store
 from bandwise.models.maps import GLASS, INVALID, TISSUE, UNFAMILIAR
 from bandwise.models.tissue import GLASS_OD, NUCLEUS_OD, OPAQUE_OD
-from bandwise.models.vector import (
-    Array,
-    add_product,
-    compiled,
-    copy,
-    exp,
-    f32,
-    fill,
-    log10,
-    window_sums,
-)
+
+Array = NDArray[Any]
 
 # What is summed over a pixel's neighbourhood; the class scores follow.
 COUNT, STRANGERS, DENSITY, SCORES = range(4)
 
 
-class Block(NamedTuple):
-    """Frames that are not in the planes yet."""
+class Sparse(NamedTuple):
+    """A matrix as compressed rows, so that the zeros of an atom cost nothing, and a bias."""
 
-    frames: Array  # bands x rows x columns
-    weights: Array  # planes x bands, for log10(frame - dark)
-    dark: Array  # rows x columns; here and in the planes, one row may stand for all
-    saturation: np.float32
+    starts: Array
+    columns: Array
+    values: Array
+    bias: Array
+
+    @classmethod
+    def of(cls, matrix: Array, bias: Array | float = 0) -> "Sparse":
+        rows, columns = np.nonzero(matrix)
+        starts = np.searchsorted(rows, np.arange(len(matrix) + 1)).astype(np.uint64)
+        values, bias = matrix[rows, columns], np.full(len(matrix), bias, np.float32)
+        return cls(starts, columns.astype(np.uint64), values.astype(np.float32), bias)
+
+
+class Block(NamedTuple):
+    """Frames that are not in the planes yet, as (row, band, column), with rows of whole tiles."""
+
+    counts: Array  # uint16
+    floats: Array  # float32, for the frames of any other type
+    sizes: tuple[int, int]  # how many bands of each are in use
+    weights: Sparse  # planes x bands, for log10(frame - dark)
+    dark: Array  # (row, column); here and in the planes, one row may stand for all
+    saturation: float
 
 
 class Rule(NamedTuple):
-    """A classifier as float32 arrays over the planes."""
+    """A classifier, over the planes."""
 
     tissue_plane: int
     nuclei_plane: int  # -1: pool over all tissue
-    pool_px: int
-    least_pixels: np.float32
-    densest_od: np.float32
-    whitening: Array  # familiar pixels lie inside the unit sphere after this
-    whitening_bias: Array
-    first: Array  # linear, so it is applied before pooling, to fewer planes
-    first_bias: Array
-    second: Array  # after pooling and rectifying; no rows for a linear classifier
-    second_bias: Array
+    window_px: int
+    least_pixels: float
+    densest_od: float
+    whitening: Sparse  # familiar pixels lie inside the unit sphere after this
+    first: Sparse  # linear, so it is applied before pooling, to fewer planes
+    second: Sparse  # after pooling and rectifying; no rows for a linear classifier
+
+
+@inlined
+def _dot(matrix: Sparse, i: int, rows: Array, total: Any) -> Any:
+    """`total + matrix[i] @ rows`, summed in registers."""
+    for k in range(matrix.starts[i], matrix.starts[i + 1]):
+        total += matrix.values[k] * load(rows, (matrix.columns[k], 0))
+    return total
+
+
+@inlined
+def _log_signal(counts: Any, dark: Any, saturation: float) -> Any:
+    """A pixel that cannot be measured becomes NaN, and so does all that rests on it."""
+    signal = counts - dark
+    return above(above(saturation, counts, signal, 0), 0, log10(signal), np.nan)
 
 
 @compiled
-def _gather(planes: Array, logs: Array, base: Array, block: Block, row: int, tile: int) -> None:
-    """One tile of `base`, plus the block's bands. A pixel that cannot be measured becomes NaN."""
-    start = tile * planes.shape[1]
-    dark = block.dark[row % len(block.dark), start : start + planes.shape[1]]
-    saturation = block.saturation
-    for band in range(len(block.frames)):
-        frame = block.frames[band, row, start:]
-        for x in range(len(dark)):
-            counts = f32(frame[x])
-            signal = counts - dark[x]
-            value = log10(signal)
-            logs[band, x] = value if (signal > 0) & (counts < saturation) else f32(np.nan)
-    copy(planes, base[row % len(base), tile])
-    add_product(planes, block.weights, logs)
+def _gather(planes: Array, base: Array, block: Block, row: int, logs: Array) -> None:
+    """One row of `base`, plus the block's bands."""
+    own, shared = row % len(base), row % len(block.dark)
+    whole, other = block.sizes
+    for tile in range(len(planes)):
+        x = tile * WIDTH
+        for i in range(whole):
+            counts, dark = load(block.counts, (row, i, x)), load(block.dark, (shared, x))
+            store(logs, (i, 0), _log_signal(counts, dark, block.saturation))
+        for i in range(other):
+            counts, dark = load(block.floats, (row, i, x)), load(block.dark, (shared, x))
+            store(logs, (whole + i, 0), _log_signal(counts, dark, block.saturation))
+        for i in range(planes.shape[1]):
+            store(planes, (tile, i, 0), _dot(block.weights, i, logs, load(base, (own, tile, i, 0))))
 
 
 @compiled
 def fold(out: Array, base: Array, block: Block, top: int, bottom: int) -> None:
     """`out = base + weights @ log10(frames - dark)`."""
-    planes = np.zeros(out.shape[2:], f32)
-    logs = np.zeros((len(block.frames), out.shape[3]), f32)
+    logs = np.empty((sum(block.sizes), WIDTH), np.float32)
     for row in range(top, bottom):
-        for tile in range(out.shape[1]):
-            _gather(planes, logs, base, block, row, tile)
-            copy(out[row, tile], planes)
+        _gather(out[row], base, block, row, logs)
 
 
 @compiled
-def _score(votes: Array, status: Array, planes: Array, work: Array, rule: Rule) -> None:
+def _score(votes: Array, status: Array, row: Array, rule: Rule) -> None:
     """Each pixel's own status, and what it adds to its neighbours' sums."""
-    width = planes.shape[1]
-    fill(work, rule.whitening_bias)
-    add_product(work, rule.whitening, planes)
-    distance = work[-1]
-    for x in range(width):
-        distance[x] = 0
-    for i in range(len(rule.whitening)):
-        for x in range(width):
-            distance[x] += work[i, x] * work[i, x]
+    for tile in range(len(row)):
+        planes, x = row[tile], tile * WIDTH
+        distance = spread(0)
+        for i in range(len(rule.whitening.bias)):
+            along = _dot(rule.whitening, i, planes, spread(rule.whitening.bias[i]))
+            distance += along * along
+        density = load(planes, (rule.tissue_plane, 0))
+        state = above(density, GLASS_OD, above(distance, 1, UNFAMILIAR, TISSUE), GLASS)
+        state = above(distance, -1, above(OPAQUE_OD, density, state, INVALID), INVALID)
+        store(status, (x,), state)
 
-    density = planes[rule.tissue_plane]
-    for x in range(width):
-        state = TISSUE if distance[x] <= 1 else UNFAMILIAR
-        state = state if density[x] > f32(GLASS_OD) else GLASS
-        status[x] = state if (distance[x] >= 0) & (density[x] < f32(OPAQUE_OD)) else INVALID
-
-    nuclei = planes[rule.nuclei_plane]
-    least_od = f32(NUCLEUS_OD if rule.nuclei_plane >= 0 else -np.inf)
-    for x in range(width):
-        counted = (status[x] == TISSUE) & (nuclei[x] > least_od)
-        own_density = density[x]
-        votes[COUNT, x] = f32(1) if counted else f32(0)
-        votes[STRANGERS, x] = f32(1) if status[x] == UNFAMILIAR else f32(0)
-        votes[DENSITY, x] = own_density if counted else f32(0)
-    fill(work, rule.first_bias)
-    add_product(work, rule.first, planes)
-    for i in range(len(rule.first)):
-        for x in range(width):
-            score = work[i, x]
-            votes[SCORES + i, x] = score if votes[COUNT, x] > 0 else f32(0)
+        counted = above(state, TISSUE, 0, 1)
+        if rule.nuclei_plane >= 0:
+            counted = above(load(planes, (rule.nuclei_plane, 0)), NUCLEUS_OD, counted, 0)
+        store(votes, (COUNT, x), counted)
+        store(votes, (STRANGERS, x), above(UNFAMILIAR, state, 0, 1))
+        store(votes, (DENSITY, x), above(counted, 0, density, 0))
+        for i in range(len(rule.first.bias)):
+            score = _dot(rule.first, i, planes, spread(rule.first.bias[i]))
+            store(votes, (SCORES + i, x), above(counted, 0, score, 0))
 
 
 @compiled
-def _decide(logits: Array, status: Array, pooled: Array, rule: Rule) -> None:
-    """Class logits from a neighbourhood's sums; a strange neighbourhood makes a pixel strange."""
-    width = pooled.shape[1]
-    least, densest = rule.least_pixels, rule.densest_od
-    for x in range(width):
-        count = pooled[COUNT, x]
-        strange = (count < least) | (pooled[STRANGERS, x] > count)
-        strange |= pooled[DENSITY, x] > densest * count
-        status[x] = UNFAMILIAR if strange & (status[x] == TISSUE) else status[x]
-        logits[0, x] = 0
-    scores = pooled[SCORES:]
-    floor = f32(0 if len(rule.second) else -np.inf)
-    for i in range(len(scores)):
-        for x in range(width):
-            mean = scores[i, x] / pooled[COUNT, x]
-            scores[i, x] = mean if mean > floor else floor
-    if len(rule.second):
-        fill(logits[1:], rule.second_bias)
-        add_product(logits[1:], rule.second, scores)
-    else:
-        copy(logits[1:], scores)
-
-
-@compiled
-def _softmax(logits: Array, best: Array, work: Array) -> None:
-    """Probabilities in place of logits, and the index of the largest."""
-    width = logits.shape[1]
-    top, total = work[0], work[1]
-    for x in range(width):
-        top[x] = total[x] = best[x] = 0
-    for i in range(1, len(logits)):
-        for x in range(width):
-            logit, highest, leader = logits[i, x], top[x], best[x]
-            best[x] = f32(i) if logit > highest else leader
-            top[x] = logit if logit > highest else highest
-    for i in range(len(logits)):
-        for x in range(width):
-            logits[i, x] = exp(logits[i, x] - top[x])
-            total[x] += logits[i, x]
-    for i in range(len(logits)):
-        for x in range(width):
-            logits[i, x] /= total[x]
-
-
-@compiled
-def _slide(sums: Array, column_sums: Array, ring: Array, votes: Array, start: int) -> None:
-    """Move one tile's window down a row. Sums are kept in float64, so they never drift."""
+def _slide(sums: Array, ring: Array, slot: int, votes: Array) -> None:
+    """Move each column's window down a row. Once a lap it is summed afresh, so it cannot drift."""
+    reach = len(ring) // 2
     for i in range(len(votes)):
-        out = column_sums[i, start:]
-        for x in range(votes.shape[1]):
-            sums[i, x] += np.float64(votes[i, x]) - np.float64(ring[i, x])
-            out[x] = sums[i, x]
-    copy(ring, votes)
+        for x in range(0, votes.shape[1], WIDTH):
+            total = load(votes, (i, x))
+            if slot:
+                total += load(sums, (i, reach + x)) - load(ring, (slot, i, x))
+            else:
+                for other in range(1, len(ring)):
+                    total += load(ring, (other, i, x))
+            store(sums, (i, reach + x), total)
+            store(ring, (slot, i, x), load(votes, (i, x)))
+
+
+@inlined
+def _across(sums: Array, i: int, x: int, window: int) -> Any:
+    total = load(sums, (i, x))
+    for shift in range(1, window):
+        total += load(sums, (i, x + shift))
+    return total
 
 
 @compiled
-def _store(out: tuple[Array, ...], row: int, start: int, p: Array, best: Array, own: Array) -> None:
-    """Write one tile of the map. Off tissue there is no label, and no class is the likelier."""
+def _decide(out: Array, status: Array, sums: Array, rule: Rule, hidden: Array) -> None:
+    """One row of the map: a plane for each class's probability, then the label and the status."""
+    classes, window, layered = len(out) - 2, rule.window_px, len(rule.second.bias) > 0
+    for x in range(0, out.shape[1], WIDTH):
+        count, own = _across(sums, COUNT, x, window), load(status, (x,))
+        # A pixel is unfamiliar too if its neighbourhood is: too sparse, strange or dense.
+        state = above(rule.least_pixels, count, UNFAMILIAR, TISSUE)
+        state = above(_across(sums, STRANGERS, x, window), count, UNFAMILIAR, state)
+        state = above(_across(sums, DENSITY, x, window), rule.densest_od * count, UNFAMILIAR, state)
+        state = above(own, TISSUE, own, state)
+        for i in range(len(hidden)):
+            mean = _across(sums, SCORES + i, x, window) / count
+            store(hidden, (i, 0), above(mean, 0, mean, 0) if layered else mean)
+
+        top, label = spread(0), spread(0)
+        store(out, (0, x), top)
+        for i in range(classes - 1):
+            if layered:
+                logit = _dot(rule.second, i, hidden, spread(rule.second.bias[i]))
+            else:
+                logit = load(hidden, (i, 0))
+            logit = above(state, TISSUE, 0, logit)  # off tissue, no class is the likelier
+            store(out, (i + 1, x), logit)
+            top, label = above(logit, top, logit, top), above(logit, top, i + 1, label)
+        store(out, (classes, x), above(state, TISSUE, -1, label))
+        store(out, (classes + 1, x), state)
+
+        total = spread(0)
+        for i in range(classes):
+            odds = exp(load(out, (i, x)) - top)
+            store(out, (i, x), odds)
+            total += odds
+        for i in range(classes):
+            store(out, (i, x), load(out, (i, x)) / total)
+
+
+@compiled
+def _write(out: tuple[Array, Array, Array], row: int, decided: Array) -> None:
     probability, labels, status = out
-    label, state = labels[row, start : start + p.shape[1]], status[row, start:]
-    for x in range(len(label)):
-        leader = np.int32(best[x])
-        label[x] = leader if own[x] == TISSUE else -1
-        state[x] = own[x]
-    even = f32(1 / len(p))
-    for i in range(len(p)):
-        chance = probability[i, row, start:]
-        for x in range(len(label)):
-            value = p[i, x]
-            chance[x] = value if own[x] == TISSUE else even
+    classes, _, columns = probability.shape
+    for i in range(classes):
+        for x in range(columns):
+            probability[i, row, x] = decided[i, x]
+    for x in range(columns):
+        labels[row, x] = np.int32(decided[classes, x])
+    for x in range(columns):
+        status[row, x] = np.int32(decided[classes + 1, x])
 
 
 @compiled
 def classify(
-    out: tuple[Array, ...], base: Array, block: Block, rule: Rule, top: int, bottom: int
+    out: tuple[Array, Array, Array], base: Array, block: Block, rule: Rule, top: int, bottom: int
 ) -> None:
     """The block's bands, scoring and pooling in one sweep, which writes nothing but the map."""
     classes, rows, _ = out[0].shape
-    _, tiles, depth, width = base.shape
-    window, summed = rule.pool_px, SCORES + len(rule.first)
-    reach = window // 2
+    window, scores = rule.window_px, len(rule.first.bias)
+    reach, columns = window // 2, base.shape[1] * WIDTH
 
-    planes = np.zeros((depth, width), f32)
-    logs = np.zeros((len(block.frames), width), f32)
-    work = np.zeros((max(depth, summed) + 1, width), f32)
-    votes = np.zeros((summed, width), f32)
-    logits = np.zeros((classes, width), f32)
-    ring = np.zeros((window, tiles, summed, width), f32)
-    status = np.zeros((window, tiles, width), np.uint8)
-    sums = np.zeros((tiles, summed, width), np.float64)
-    column_sums = np.zeros((summed, tiles * width + 2 * reach), f32)
-    nothing = np.zeros(summed, f32)
+    logs = np.empty((sum(block.sizes), WIDTH), np.float32)
+    planes = np.empty(base.shape[1:], np.float32)
+    votes = np.empty((SCORES + scores, columns), np.float32)
+    ring = np.zeros((window, SCORES + scores, columns), np.float32)
+    status = np.empty((window, columns), np.float32)
+    sums = np.zeros((SCORES + scores, columns + 2 * reach), np.float32)
+    hidden = np.empty((scores, WIDTH), np.float32)
+    decided = np.empty((classes + 2, columns), np.float32)
 
     for row in range(max(top - reach, 0), bottom + reach):
-        for tile in range(tiles):
-            if row < rows:
-                _gather(planes, logs, base, block, row, tile)
-                _score(votes, status[row % window, tile], planes, work, rule)
-            else:
-                fill(votes, nothing)
-            _slide(sums[tile], column_sums, ring[row % window, tile], votes, tile * width + reach)
-        centre = row - reach
-        if centre < top:
-            continue
-        for tile in range(tiles):
-            own = status[centre % window, tile]
-            window_sums(votes, column_sums, tile * width, window)
-            _decide(logits, own, votes, rule)
-            _softmax(logits, work[2], work)
-            _store(out, centre, tile * width, logits, work[2], own)
+        if row < rows:
+            _gather(planes, base, block, row, logs)
+            _score(votes, status[row % window], planes, rule)
+        else:
+            votes.fill(0)
+        _slide(sums, ring, row % window, votes)
+        if row - reach >= top:
+            _decide(decided, status[(row - reach) % window], sums, rule, hidden)
+            _write(out, row - reach, decided)

@@ -1,5 +1,6 @@
 """Bands in, in any order; a map out. The cube is never held."""
 
+import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
@@ -7,15 +8,15 @@ from typing import Any, Protocol
 
 import numpy as np
 from joblib import cpu_count
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from bandwise.models import kernel
 from bandwise.models.classifier import Classifier, planes
+from bandwise.models.lanes import WIDTH
 from bandwise.models.maps import Map
 from bandwise.models.tissue import Pooling
 
 BLOCK_BANDS = 16  # each sweep through the features' memory takes in this many bands
-TILE_PX = 256
 THREAD_PX = 1 << 16  # less work than this is not worth a thread
 THREADS = min(cpu_count(), 8)
 _pool = ThreadPoolExecutor(THREADS, thread_name_prefix="kernel")
@@ -45,31 +46,31 @@ class Live:
         self._weights = planes(classifier.weights, pooling).astype(np.float32)
         self._features = len(classifier.weights)
         self._rule = _rule(classifier, pooling)
-        if len(white) != self._weights.shape[1] or white[pooling.tissue_band].ndim != 2:
+        reference = white[pooling.tissue_band] if len(white) == self._weights.shape[1] else None
+        if reference is None or reference.ndim != 2:
             raise ValueError(f"white must be {self._weights.shape[1]} bands x rows x columns.")
-        reference = white[pooling.tissue_band]
-        self.shape = reference.shape
+        self.shape = rows, columns = reference.shape
         if np.shape(dark) not in ((), self.shape):
             raise ValueError(f"dark has shape {np.shape(dark)}, but white frames {self.shape}.")
         if saturation is None:
             saturation = _full_scale(max(np.nanmax(white[band]) for band in self._needed))
-        self._saturation = np.float32(saturation)
+        self._saturation = float(saturation)
+
+        # The system lends memory as it is written, so what a model never uses costs nothing.
+        tiles, block = -(-columns // WIDTH), min(len(self._needed), BLOCK_BANDS)
+        self._sums = _zeros((rows, tiles, len(self._weights), WIDTH), np.float32)
+        staged = rows, block, (tiles | 1) * WIDTH  # an even count would crowd a few cache sets
+        self._frames = _zeros(staged, np.uint16), _zeros(staged, np.float32)
+        self._staged: tuple[list[int], list[int]] = [], []
 
         # References that are the same in every row, as a file's are, are kept as one row.
-        rows = 1 if np.ndim(dark) == 0 and reference.strides[0] == 0 else self.shape[0]
-        self._dark = np.broadcast_to(dark, self.shape)[:rows].astype(np.float32, order="C")
-        tiles = -(-self.shape[1] // TILE_PX)
-        width = -(-self.shape[1] // (tiles * 32)) * 32
-        self._offset = np.zeros((rows, tiles, len(self._weights), width), np.float32)
-        self._offset[:, -1, :, self.shape[1] - (tiles - 1) * width :] = np.nan  # past the edge
-        # A model of few bands never writes its sums, so they take no memory.
-        self._sums = np.empty((self.shape[0], *self._offset.shape[1:]), np.float32)
-        block = min(len(self._needed), BLOCK_BANDS)
-        self._frames: NDArray[Any] = np.empty((block, *self.shape), np.uint16)
-        self._staged: list[int] = []
+        rows = 1 if np.ndim(dark) == 0 and reference.strides[0] == 0 else rows
+        self._dark = np.full((rows, tiles * WIDTH), np.nan, np.float32)  # invalid past the edge
+        self._dark[:, :columns] = dark
+        self._offset = _zeros((rows, *self._sums.shape[1:]), np.float32)
         for band in sorted(self._needed):
             self._stage(band, white[band][:rows])
-            if len(self._staged) == BLOCK_BANDS or band == max(self._needed):
+            if self._waiting == BLOCK_BANDS or band == max(self._needed):
                 self._fold(self._offset, self._offset, sign=1)
         self.reset()
 
@@ -77,7 +78,7 @@ class Live:
         """Start the next field."""
         self._base = self._offset
         self._seen: set[int] = set()
-        self._staged.clear()
+        self._staged = [], []
 
     @property
     def missing(self) -> list[int]:
@@ -94,14 +95,14 @@ class Live:
         if band in self._seen:
             raise ValueError(f"Band {band} was pushed twice. Call reset() between fields.")
         if band in self._needed:
-            if len(self._staged) == BLOCK_BANDS:
+            if self._waiting == BLOCK_BANDS:
                 self.flush()
             self._stage(band, frame)
         self._seen.add(band)
 
     def flush(self) -> None:
         """Add the waiting bands to the features now. Called while idle, it hastens the map."""
-        if self._staged:
+        if self._waiting:
             self._fold(self._sums, self._base, sign=-1)
             self._base = self._sums
 
@@ -126,23 +127,24 @@ class Live:
         if self.missing:
             raise ValueError(f"Bands {self.missing} have not been pushed, so there is no map yet.")
 
+    @property
+    def _waiting(self) -> int:
+        return sum(map(len, self._staged))
+
     def _stage(self, band: int, frame: NDArray[Any]) -> None:
-        dtype = np.uint16 if np.can_cast(frame.dtype, np.uint16) else np.float32
-        if not self._staged and self._frames.dtype != dtype:
-            self._frames = np.empty(self._frames.shape, dtype)
-        elif not np.can_cast(dtype, self._frames.dtype):
-            self._frames = self._frames.astype(dtype)
-        self._frames[len(self._staged), : len(frame)] = frame
-        self._staged.append(band)
+        kind = 0 if np.can_cast(frame.dtype, np.uint16) else 1
+        self._frames[kind][: len(frame), len(self._staged[kind]), : frame.shape[1]] = frame
+        self._staged[kind].append(band)
 
     def _block(self, sign: int) -> kernel.Block:
-        weights = np.ascontiguousarray(sign * self._weights[:, self._staged])
-        frames = self._frames[: len(self._staged)]
-        return kernel.Block(frames, weights, self._dark, self._saturation)
+        whole, other = self._staged
+        weights = kernel.Sparse.of(sign * self._weights[:, whole + other])
+        sizes = len(whole), len(other)
+        return kernel.Block(*self._frames, sizes, weights, self._dark, self._saturation)
 
     def _fold(self, out: NDArray[np.float32], base: NDArray[np.float32], sign: int) -> None:
         self._sweep(len(out), kernel.fold, out, base, self._block(sign))
-        self._staged.clear()
+        self._staged = [], []
 
     def _sweep(self, rows: int, function: Callable[..., None], *arguments: object) -> None:
         threads = max(1, min(THREADS, rows * self.shape[1] // THREAD_PX))
@@ -159,15 +161,21 @@ def _full_scale(brightest: float) -> float:
     return next((level for level in levels if level >= brightest), np.inf)
 
 
+def _zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    """Aligned to the cache's lines, so that no load straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + 64, np.uint8)
+    return raw[-raw.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
+
+
 def _rule(classifier: Classifier, pooling: Pooling) -> kernel.Rule:
     layers = (classifier.whitening, classifier.first, classifier.second)
-    parts = [part for layer in layers for part in (layer[:, :-1], layer[:, -1])]
     features = len(classifier.weights)
     return kernel.Rule(
         features,
         -1 if pooling.nuclei_band is None else features + 1,
         pooling.window_px,
-        np.float32(pooling.least_pixels),
-        np.float32(classifier.densest_od),
-        *(np.array(part, np.float32, order="C") for part in parts),
+        float(pooling.least_pixels),
+        float(classifier.densest_od),
+        *(kernel.Sparse.of(layer[:, :-1], layer[:, -1]) for layer in layers),
     )

@@ -93,11 +93,13 @@ def _probe(model: Model, stage: Classifier) -> NDArray[np.float64]:
 def _check_shapes(model: Model, stage: Classifier) -> None:
     """The compiled kernel checks no bounds, so all that it indexes by is checked here."""
     grid, bands = len(model.wavelengths_nm), stage.bands.tolist()
-    kept = planes(stage.weights, model.pooling) if model.pooling else stage.weights
+    kept = planes(stage.weights, model.pooling)
     if (
         model.wavelengths_nm.ndim != 1
         or bands != model.bands[: len(bands)]
-        or sorted(bands) != np.flatnonzero(kept.any(axis=0)).tolist()
+        or len(set(bands)) != len(bands)
+        or not set(np.flatnonzero(kept.any(axis=0))) <= set(bands) <= set(range(grid))
+        or (model.pooling and not set(model.pooling.bands) <= set(bands))
         or stage.weights.shape[1] != grid
         or model.class_spectra.shape != (len(model.classes), grid)
         or stage.logits(model.class_spectra).shape[1] != len(model.classes)

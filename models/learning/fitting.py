@@ -39,8 +39,12 @@ def fit(
         bands += [band for band in range(len(samples.wavelengths_nm)) if band not in bands]
     else:
         bands = list(range(len(samples.wavelengths_nm)))
+    final = _fit_within(bands, samples, fold, recipe)
+    kept = planes(final.weights, samples.pooling)
+    bands = [band for band in bands if kept[:, band].any()]  # atoms may leave some bands out
     counts = [n for n in PROVISIONAL_BANDS if provisional and samples.pooling and n < len(bands)]
-    return tuple(_fit_within(bands[:n], samples, fold, recipe) for n in (*counts, len(bands)))
+    early = [_fit_within(bands[:n], samples, fold, recipe) for n in counts]
+    return (*early, replace(final, bands=np.array(bands)))
 
 
 def _inner_folds(samples: Samples, by_patient: bool, rng: np.random.Generator) -> Indices:
