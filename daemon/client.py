@@ -1,8 +1,9 @@
 """A typed client of a running daemon."""
 
+import time
 import uuid
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -79,8 +80,10 @@ class Client:
         self._finish(p.Inject(fault=fault, band=band))
 
     def cancel(self) -> str | None:
-        """Ask the running job to stop, and give its id."""
-        job = self._ask(p.Cancel())[0].job
+        """Stop the running job and give its id. Waits for its end, but not past the time-out."""
+        job, deadline = self._ask(p.Cancel())[0].job, time.monotonic() + self._timeout_s
+        while job and self.status().job == job.job and time.monotonic() < deadline:
+            time.sleep(0.01)
         return job.job if job else None
 
     def shutdown(self) -> None:
@@ -107,45 +110,56 @@ class Client:
             yield from stream
 
     def run(self, command: p.Work) -> Generator[p.Event]:
-        """Start a job and follow it to its `Done`. Stops that were missed are fetched."""
-        with self._subscription() as (_, stream):
-            job = self._job(command).job
-            stops, missed, mapped = set[str](), self.missed, set[str]()
-            for event in stream:
-                late: list[p.Event] = []
-                if self.missed > missed:
-                    missed, late = self.missed, list(self._catch_up(job, len(stops)))
-                for each in (*late, event):
-                    if isinstance(each, p.Map) and each.final:
-                        if each.field in mapped:
-                            continue
-                        mapped.add(each.field)
-                    if isinstance(each, p.Stop) and each.job == job:
-                        if each.field in stops:
-                            continue
-                        stops.add(each.field)
-                    if isinstance(each, p.Done) and each.job == job:
-                        if each.status == "refused" or (each.status == "failed" and not stops):
-                            raise (ValueError if each.status == "refused" else RuntimeError)(
-                                each.reason
-                            )
-                        yield each
-                        return
-                    yield each
+        """Start a job and follow it to its `Done`. Raises if it is refused, or fails at once.
 
-    def _catch_up(self, job: str, after: int) -> Iterator[p.Event]:
-        while (page := self._job(p.GetJob(job=job, after=after))).fields:
-            after += len(page.fields)
-            for stop in page.fields:
-                if stop.seconds_to_map is not None and (final := self.map(stop.field)):
-                    yield final
-                yield stop
-        if page.done:
-            yield page.done
+        A slow reader still gets each stop once, after that field's final map if it is still held.
+        """
+        with self._subscription() as (hello, stream):
+            job = self._job(command).job
+            mapped, stopped = set[str](), False
+            for event in self._unbroken(job, hello.seq, stream):
+                match event:
+                    case p.Start() | p.Stop() | p.Progress() | p.Done() if event.job != job:
+                        continue
+                    case p.Map(final=True):
+                        mapped.add(event.field)
+                    case p.Stop():
+                        stopped = True
+                        if event.field not in mapped and (final := self.map(event.field)):
+                            yield final
+                    case p.Done(status="refused"):
+                        raise ValueError(event.reason)
+                    case p.Done(status="failed") if not stopped:
+                        raise RuntimeError(event.reason)
+                yield event
+                if isinstance(event, p.Done):
+                    return
+
+    def _unbroken(self, job: str, seq: int, stream: Iterator[p.Event]) -> Iterator[p.Event]:
+        """The events after `seq`, with the job's stops and end put back into any gap."""
+        stops = 0
+        for event in stream:
+            missed = self._recall(job, stops, event.seq) if event.seq > seq + 1 else []
+            for each in (*missed, event):
+                stops += isinstance(each, p.Stop) and each.job == job
+                yield each
+            seq = event.seq
+
+    def _recall(self, job: str, after: int, before_seq: int) -> list[p.Event]:
+        held: list[p.Event] = []
+        while (page := self._job(p.GetJob(job=job, after=after + len(held)))).fields:
+            held += page.fields
+        return [event for event in (*held, page.done) if event and event.seq < before_seq]
 
     def _finish(self, command: p.Work) -> list[p.Stop]:
-        with closing(self.run(command)) as events:
-            return [event for event in events if isinstance(event, p.Stop)]
+        """Raises for a job that fell short, unless that shows in the stops that it returns."""
+        *events, done = (e for e in self.run(command) if isinstance(e, p.Stop | p.Done))
+        stops = [event for event in events if isinstance(event, p.Stop)]
+        if done.status == "failed" and all(stop.status == "complete" for stop in stops):
+            raise RuntimeError(done.reason)
+        if done.status == "cancelled" and not isinstance(command, p.Acquire):
+            raise RuntimeError("The job was cancelled.")
+        return stops
 
     def _job(self, command: p.AnyCommand) -> p.Job:
         job = self._ask(command)[0].job

@@ -13,6 +13,7 @@ from bandwise.drivers.rig.settings import LocalPath, RigSettings, Settings
 from bandwise.simulators.settings import DEFAULT_GRID_NM, SimulatorSettings
 
 MOST_BANDS = 1024
+WINDOWS_PATHS = r"a Windows path goes in single quotes, like 'C:\data'"
 
 
 class Range(Settings):
@@ -21,7 +22,9 @@ class Range(Settings):
     step: float = Field(ge=0.01)
 
     def values(self) -> list[float]:
-        count = min(int((self.stop - self.start) / self.step + 1e-9), MOST_BANDS) + 1
+        if self.stop < self.start:
+            raise ValueError("stop is below start")
+        count = int(min((self.stop - self.start) / self.step + 1e-9, MOST_BANDS)) + 1
         return [round(self.start + i * self.step, 6) for i in range(count)]
 
 
@@ -56,6 +59,14 @@ class Config(Settings):
     simulator: SimulatorSettings | None = None
     network: Network = Network()
 
+    @field_validator("folder")
+    @classmethod
+    def _unescaped(cls, folder: Path) -> Path:
+        """In double quotes, TOML reads the backslash of many a Windows path as an escape."""
+        if any(character < " " for character in str(folder)):
+            raise ValueError(WINDOWS_PATHS)
+        return folder
+
     @field_validator("wavelengths_nm")
     @classmethod
     def _ascending(cls, wavelengths_nm: tuple[float, ...]) -> tuple[float, ...]:
@@ -74,12 +85,12 @@ class Config(Settings):
 def load_config(path: Path) -> Config:
     """Paths in the file are relative to it."""
     try:
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        return Config.model_validate(table, context=path.parent)
+        text = path.read_text(encoding="utf-8-sig")
+        return Config.model_validate(tomllib.loads(text), context=path.parent)
     except UnicodeDecodeError:
         raise ValueError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
-        hint = r"A Windows path goes in single quotes, like 'C:\data'."
-        raise ValueError(f"{path} is not valid TOML: {error}. {hint}") from None
+        hint = f"; {WINDOWS_PATHS}" if "\\" in text else ""
+        raise ValueError(f"{path} is not valid TOML: {error}{hint}.") from None
     except ValidationError as error:
         raise ValueError(f"{path}: {explain(error)}") from None

@@ -70,10 +70,15 @@ def find(station: str | Path | None = None) -> Connection:
         if not running:
             raise ConnectionError("No daemon is running. Start one with `bandwise serve`.")
         return running[0]
-    path = Path(station)
+    path = Path(station).expanduser()
     if path.suffix.lower() == ".json":
-        return Connection.model_validate_json(path.read_bytes())
-    if path.is_file():
+        try:
+            return Connection.model_validate_json(path.read_bytes())
+        except ValueError:
+            raise ValueError(
+                f"{path} is not a connection file. Give the daemon's folder instead."
+            ) from None
+    if path.is_file() or path.suffix.lower() == ".toml":
         from bandwise.daemon.config import load_config
 
         path = load_config(path).folder

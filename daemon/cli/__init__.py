@@ -5,7 +5,7 @@ import sys
 import typer
 
 from bandwise.daemon.cli import clients, daemons, files, learning
-from bandwise.daemon.cli.output import command
+from bandwise.daemon.cli.output import command, complain
 
 app = typer.Typer(
     help="Cancer/normal maps from a tunable-filter microscope. For research use only.",
@@ -26,4 +26,8 @@ for function in (
 
 def main() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    app(prog_name="bandwise")
+    try:  # with --json, a usage error is ours to print
+        sys.exit(app(prog_name="bandwise", standalone_mode="--json" not in sys.argv))
+    except typer.TyperException as error:
+        complain(error.format_message(), as_json=True)
+        sys.exit(2)

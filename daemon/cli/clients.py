@@ -49,10 +49,16 @@ def acquire(
         used = (rig := client.status().station) and rig.model
         *stops, done = (e for e in follow(client, command, bar) if isinstance(e, Stop | Done))
     taken = [stop.summary() for stop in stops if isinstance(stop, Stop)]
-    lines = [*map(describe_field, taken), f"Model: {used.verdict}" if used else "No model."]
+    lines = [f"{describe_field(field)}\n  {field['path']}" for field in taken]
+    lines.append(f"Model: {used.verdict}" if used else "No model.")
     if done.status != "complete":
         lines.append(f"{len(taken)} of {fields} fields; {done.status}. {done.reason}")
-    data = {"status": done.status, "fields": taken, "model": used and used.model_dump()}
+    data = {
+        "status": done.status,
+        "reason": done.reason,
+        "fields": taken,
+        "model": used and used.model_dump(),
+    }
     return Result(data, "\n".join(lines), int(done.status != "complete"))
 
 
@@ -104,7 +110,8 @@ def watch(
                     )
                 case p.Stop():
                     line = describe_field(event.summary())
-                    seen += [event.summary()] * (event.seq > since)
+                    if event.seq > since:  # it did not end before the watch began
+                        seen.append(event.summary())
             if line:
                 print(line, file=sys.stderr if as_json else sys.stdout, flush=True)
             if len(seen) == fields:

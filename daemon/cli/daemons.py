@@ -13,6 +13,8 @@ from bandwise.daemon.cli.clients import describe_field, follow
 from bandwise.daemon.cli.options import Bands, Size, parse_size
 from bandwise.daemon.cli.output import Result, bars
 
+SERVED_SIZE = "1024x1024"
+
 Replay = Annotated[Path | None, Option(help="A cube to put on the simulated stage.")]
 ModelFile = Annotated[Path | None, Option(help="A model file.")]
 
@@ -63,7 +65,7 @@ def serve(
     simulate: Annotated[bool, Option("--simulate", help="Use the simulated rig.")] = False,
     folder: Annotated[Path | None, Option(help="Where fields and calibrations go.")] = None,
     model: ModelFile = None,
-    size: Size = "1024x1024",
+    size: Size = SERVED_SIZE,
     replay: Replay = None,
     parent: Annotated[int | None, Option(hidden=True)] = None,
     *,
@@ -73,9 +75,9 @@ def serve(
     from bandwise.daemon.config import load_config
     from bandwise.daemon.service.serve import serve
 
-    if bool(config) == simulate or (config and replay):
+    if bool(config) == simulate or (config and (replay or size != SERVED_SIZE)):
         raise ValueError(
-            "Give either a configuration file or --simulate, which --replay goes with."
+            "Give either a configuration file or --simulate, which --size and --replay go with."
         )
     settings = (
         load_config(config) if config else _simulated(Path("bandwise-runs"), None, size, replay)

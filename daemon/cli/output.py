@@ -25,6 +25,12 @@ class Result(NamedTuple):
         print(json.dumps(self.data) if as_json else self.text, flush=True)
 
 
+def complain(message: str, as_json: bool) -> None:
+    print(f"Error: {message}", file=sys.stderr)
+    if as_json:
+        print(json.dumps({"error": message}))
+
+
 def command(function: Callable[..., Result | None]) -> Callable[..., None]:
     """Give a function `--json`, print its result, and exit 2 for bad input or 1 for a failure."""
     parameters = dict(inspect.signature(function).parameters)
@@ -36,9 +42,7 @@ def command(function: Callable[..., Result | None]) -> Callable[..., None]:
             result = function(**options, **({"as_json": as_json} if shows_its_own else {}))
         except (ValueError, OSError, RuntimeError, MemoryError, KeyboardInterrupt) as error:
             message = "Interrupted." if isinstance(error, KeyboardInterrupt) else explain(error)
-            print(f"Error: {message}", file=sys.stderr)
-            if as_json:
-                print(json.dumps({"error": message}))
+            complain(message, as_json)
             raise typer.Exit(2 if isinstance(error, BAD_INPUT) else 1) from None
         if result:
             result.show(as_json)

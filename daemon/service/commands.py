@@ -28,7 +28,7 @@ class CommandPort:
     def __init__(self, socket: zmq.Socket[bytes], handle: Callable[[p.AnyCommand], Answer]) -> None:
         self.socket, self._handle = socket, handle
         self.token = secrets.token_urlsafe(32)
-        self._replies: dict[str, list[Any]] = {}
+        self._replies: dict[str, tuple[int, list[Any]]] = {}
 
     def serve_one(self) -> None:
         peer, *frames = self.socket.recv_multipart()
@@ -52,11 +52,18 @@ class CommandPort:
             return _refusal(identity, "malformed", explain(error))
         if isinstance(request.command, p.GetStatus | p.GetJob | p.Fetch):
             return self._run(request)
+        return self._run_once(request)
+
+    def _run_once(self, request: p.Request) -> list[Any]:
+        fingerprint = hash(request.command.model_dump_json())
         if request.id not in self._replies:
-            self._replies[request.id] = self._run(request)
+            self._replies[request.id] = fingerprint, self._run(request)
             if len(self._replies) > REMEMBERED_REPLIES:
                 del self._replies[next(iter(self._replies))]
-        return self._replies[request.id]
+        first, reply = self._replies[request.id]
+        if first != fingerprint:
+            return _refusal(request.id, "malformed", "Another command had this id. Use a new one.")
+        return reply
 
     def _run(self, request: p.Request) -> list[Any]:
         try:
