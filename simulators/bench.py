@@ -44,7 +44,7 @@ class Bench:
 
     def set_open(self, is_open: bool) -> None:
         if self.is_open and not is_open:
-            self._fault = None
+            self.disarm()
         self.is_open, self._frames = is_open, 0
         if self._shutter_file and is_open:
             self._shutter_file.touch()
@@ -71,13 +71,16 @@ class Bench:
         path_nm = [self.wavelength_nm(start + exposure_s * (i + 0.5) / STEPS) for i in range(STEPS)]
         light = [(nm, lamp * exposure_ms * path_nm.count(nm) / STEPS) for nm in set(path_nm)]
         self._optics.render(out, self._view, light if lamp else [])
-        self._frames += 1
+        self._frames += self.is_open
         time.sleep(max(0, start + exposure_s - time.perf_counter()))
 
     def arm(self, fault: Fault, band: int) -> None:
         """The fault starts at that band of the next field, and lasts until the shutter closes."""
         self._fault = fault, band
         self._disk_full_at = band if fault == "disk-full" else None
+
+    def disarm(self) -> None:
+        self._fault = None
 
     def disk_is_full(self, bands_written: int) -> bool:
         """True once. The recorder runs behind the camera, so it counts bands for itself."""

@@ -96,6 +96,7 @@ class Filter(_OnBench, unicore.GenericDevice):
 
     def _set(self, value: float) -> None:
         if self.bench.has("filter-rejects"):
+            self.bench.disarm()  # this can end a field before its shutter has opened
             raise RuntimeError("the controller rejected the value")
         self._value = float(value)
         if not self.bench.has("filter-sticks"):

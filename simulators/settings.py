@@ -26,7 +26,7 @@ Fault = Literal[
 ]
 
 CFG = Path(__file__).with_name("simulated.cfg")
-BLANK_UM = (20_000.0, 0.0)
+BLANK_UM = (10_000.0, 0.0)
 SATURATION = 4095
 REFERENCE_FRAMES = 3
 DEFAULT_GRID_NM = tuple(float(nm) for nm in range(420, 731, 10))

@@ -12,14 +12,23 @@ from bandwise.models.cubes import require_complete
 from bandwise.models.stains import stain_spectra
 from bandwise.simulators import tissue
 from bandwise.simulators.glands import Diagnosis
+from bandwise.simulators.settings import BLANK_UM
 
 Floats = NDArray[np.float32]
-View = Callable[[float, slice], Floats]
-"""A field of view: from a wavelength in nm and a range of rows, to fresh transmittance."""
+Doubles = NDArray[np.float64]
+Amounts = NDArray[np.int16]
+View = Callable[[Doubles], tuple[Amounts, Doubles]]
+"""A field of view: from wavelengths in nm, to amounts (absorbers x rows x columns) and their
+absorbances (wavelengths x absorbers). The product of the two is optical density in `OD_STEP`s."""
 
+OD_STEP = 1 / 4096  # far below the noise; 16-bit amounts halve the memory that a frame reads
 PASS_BAND_NM = 10.0  # full width at half maximum
 MORE_HEMATOXYLIN = 0.3  # in cancer, for each unit of effect
 SHIFT_NM = 4.0  # of hematoxylin's curve in cancer, for each unit of effect
+
+
+def _in_steps(density: Floats) -> Amounts:
+    return np.asarray(np.rint(density / OD_STEP).clip(-32767, 32767), np.int16)
 
 
 class Slide(ABC):
@@ -62,17 +71,17 @@ class Biopsy(Slide):
     def view(self, x_um: float, y_um: float) -> View:
         hematoxylin, eosin, truth = self._section(x_um, y_um)
         cancer = truth == tissue.CANCER
-        amounts = np.stack([hematoxylin * ~cancer, hematoxylin * cancer, eosin], axis=1)
-        absorbance = lru_cache(4)(self._absorbance)
+        hematoxylin_steps = _in_steps(hematoxylin)
+        amounts = np.stack(
+            [hematoxylin_steps * ~cancer, hematoxylin_steps * cancer, _in_steps(eosin)]
+        )
+        return lambda wavelengths_nm: (
+            amounts,
+            np.reshape([self._absorbance(nm) for nm in wavelengths_nm], (-1, 3)),
+        )
 
-        def transmittance(wavelength_nm: float, rows: slice) -> Floats:
-            depth: Floats = absorbance(wavelength_nm) @ amounts[rows]
-            return np.exp(depth, out=depth)
-
-        return transmittance
-
-    def _absorbance(self, wavelength_nm: float) -> Floats:
-        """Beer-Lambert exponents of the three amounts, averaged over the filter's pass-band."""
+    def _absorbance(self, wavelength_nm: float) -> Doubles:
+        """Of each of the three amounts, averaged over the filter's pass-band."""
         offsets = np.linspace(-1, 1, 9)
         shares = 0.5 ** (2 * offsets) ** 2
         passed_nm = wavelength_nm + offsets * PASS_BAND_NM
@@ -85,7 +94,7 @@ class Biopsy(Slide):
             stain_spectra(passed_nm - nm)[i] for i, nm in zip((0, 0, 1), shifts_nm, strict=True)
         ]
         strength = self._strength[[0, 0, 1]] * (1, 1 + MORE_HEMATOXYLIN * self._effect, 1)
-        return np.asarray(-np.log(10) * strength * (curves @ shares) / shares.sum(), np.float32)
+        return np.asarray(strength * (curves @ shares) / shares.sum())
 
 
 class Replay(Slide):
@@ -96,32 +105,31 @@ class Replay(Slide):
         self._cube, self.range_nm = cube, (cube.wavelengths_nm[0], cube.wavelengths_nm[-1])
         self.shape = cube.shape[1], cube.shape[2]
         self.pixel_size_um, self.simulated = cube.pixel_size_um, cube.simulated
-        self._band = lru_cache(max(2, (1 << 27) // (cube.shape[1] * cube.shape[2])))(self._read)
+        self._band = lru_cache(max(2, (1 << 28) // (cube.shape[1] * cube.shape[2])))(self._read)
         self._band(0)  # a cube that does not say what it holds is refused now
 
     def view(self, x_um: float, y_um: float) -> View:
+        grid_nm, (rows, columns) = self._cube.wavelengths_nm, self.shape
         top, left = (round(um / (self.pixel_size_um or 1)) for um in (y_um, x_um))
-        grid_nm = self._cube.wavelengths_nm
+        # The blank position is bare even if the cube is wide enough to reach it.
+        bare = (x_um, y_um) == BLANK_UM or abs(top) >= rows or abs(left) >= columns
 
-        def transmittance(wavelength_nm: float, rows: slice) -> Floats:
-            below, share = divmod(np.interp(wavelength_nm, grid_nm, np.arange(len(grid_nm))), 1)
-            wanted = range(top, top + self.shape[0])[rows], range(left, left + self.shape[1])
-            inside = [
-                range(max(w.start, 0), min(w.stop, n))
-                for w, n in zip(wanted, self.shape, strict=True)
-            ]
-            out = np.ones([len(w) for w in wanted], np.float32)
-            if all(inside):
-                source = tuple(slice(i.start, i.stop) for i in inside)
-                part = out[inside[0].start - wanted[0].start :, inside[1].start - left :]
-                part = part[: len(inside[0]), : len(inside[1])]
-                part[:] = self._band(int(below))[source]
-                if share:
-                    part += share * (self._band(int(below) + 1)[source] - part)
-            return out
+        def window(down: int, across: int) -> tuple[slice, slice]:
+            return np.s_[max(down, 0) : rows + down, max(across, 0) : columns + across]
 
-        return transmittance
+        def bands(wavelengths_nm: Doubles) -> tuple[Amounts, Doubles]:
+            """Each band is an absorber, and density is interpolated between them."""
+            indices = np.arange(len(grid_nm))
+            position = np.interp(wavelengths_nm, grid_nm, indices)
+            shares = np.maximum(1 - np.abs(position[:, None] - indices), 0)
+            needed = [] if bare else np.flatnonzero(shares.any(axis=0)).tolist()
+            amounts = np.zeros((len(needed), rows, columns), np.int16)
+            for amount, band in zip(amounts, needed, strict=True):
+                amount[window(-top, -left)] = self._band(band)[window(top, left)]
+            return amounts, shares[:, needed]
 
-    def _read(self, band: int) -> Floats:
+        return bands
+
+    def _read(self, band: int) -> Amounts:
         """A pixel that the file has no value for passes no light, and so stays invalid."""
-        return np.fmax(self._cube.transmittance([band])[0], 0)  # type: ignore[no-any-return]
+        return _in_steps(-np.log10(np.fmax(self._cube.transmittance([band])[0], 1e-8)))
