@@ -17,10 +17,13 @@ def blocks(frame: NDArray[Any]) -> Floats:
     return sampled.astype(np.float32, order="C").reshape(down, across, -1)
 
 
+def log_ratio(first: Floats, second: Floats) -> Floats:
+    """The change between two grids of count rates, in the blocks bright enough to measure it."""
+    lit = first > 0.2 * first.max()
+    return np.asarray(np.log(np.maximum(second[lit] / first[lit], 1e-6)))
+
+
 def same_light(first: Floats, second: Floats) -> bool:
     """Whether two grids of count rates show one scene in one colour, to within lamp flicker."""
-    lit = (first > 0.2 * first.max()) & (second > 0)
-    if not lit.any():
-        return False
-    change = np.log(second[lit] / first[lit])
+    change = log_ratio(first, second)
     return bool(abs(change.mean()) < 0.01 and change.std() < 0.003)

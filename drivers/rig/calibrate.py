@@ -26,7 +26,7 @@ def calibrate(
     try:
         dark = _average(rig, FIRST_EXPOSURE_MS, rig.snap(FIRST_EXPOSURE_MS))
         with rig.lit():
-            return save_calibration(
+            calibration = save_calibration(
                 path,
                 wavelengths_nm=wavelengths_nm,
                 saturation=rig.saturation,
@@ -34,6 +34,9 @@ def calibrate(
                 dark=dark,
                 bands=_whites(rig, wavelengths_nm, dark, progress),
             )
+        # A camera that repeated a white frame would make the next field look like bare glass.
+        rig.snap(FIRST_EXPOSURE_MS)
+        return calibration
     finally:
         rig.move(home_um)
 

@@ -4,15 +4,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bandwise.drivers.rig.blocks import Floats, blocks, same_light
+from bandwise.drivers.rig.blocks import Floats, blocks, log_ratio, same_light
 from bandwise.drivers.rig.errors import RigError
 from bandwise.drivers.rig.rig import Frame
 from bandwise.drivers.runs.calibration import Calibration
 
-DRIFT = 0.03  # glass may be this much brighter or darker than it was at calibration
-FLAT = 0.025  # the pixels of a block of glass vary by less than this; those of tissue by more
-STAINED = 0.9  # transmittance
-RECALIBRATE = "Let the lamp warm up, then calibrate again."
+NO_LIGHT = 0.005  # transmittance
+CLEAR = 0.97  # transmittance
+DRIFT = 0.08  # glass may be this much brighter or darker than it was at calibration
+DIMMEST_LAMP = 0.8  # of its brightness at calibration; a darker grey is taken for the specimen
+STAINED_NM = (510, 550)  # both stains absorb here, so what is clear is glass
+UNSTAINED_NM = 600  # from here on eosin is clear
+SAMPLED_PX = 1 << 15
+FEWEST_GLASS_PX = 32
+DRIFTED = (
+    "the lamp has drifted, or the filter is stuck or mistuned. "
+    "Check the filter, let the lamp warm up, and calibrate again."
+)
 
 
 class _Seen(NamedTuple):
@@ -24,71 +32,89 @@ class _Seen(NamedTuple):
 class FrameChecks:
     """Raises `RigError` for a frame that no map should rest on.
 
-    A field's first band must be one that tissue absorbs, since that tells where the glass is.
+    Only what no specimen could cause counts as a fault. So a dim lamp shows only in a field with
+    some glass in it, and only from the first band within `STAINED_NM`.
     """
 
     def __init__(self, calibration: Calibration) -> None:
         self._calibration = calibration
         self._dark = blocks(calibration.dark)
-        whites = (calibration.white[band] for band in range(len(calibration.white)))
-        self._white = np.array([(blocks(white) - self._dark).mean(axis=2) for white in whites])
+        self._stride = self._dark.size // SAMPLED_PX | 1
+        means, pixels = [], []
+        for band in range(len(calibration.white)):
+            white = blocks(calibration.white[band]) - self._dark
+            means.append(white.mean(axis=2))
+            pixels.append(np.maximum(white[..., :: self._stride], 1))
+        self._white = np.array(means)
         # Behind a field stop, or in a vignetted corner, there is only noise to compare.
         self._lit = (self._white > 0.3 * self._white.max(axis=(1, 2), keepdims=True)).all(axis=0)
-        self._last_pixels = np.empty(0, np.float32)
+        self._white_pixels = [white[self._lit] for white in pixels]
+        self._last_signal = np.empty(0, np.float32)
         self.start_field()
 
     def start_field(self) -> None:
-        self._previous: _Seen | None = None
+        self._unchanged: list[_Seen] = []  # the frames since the light last changed
+        self._pattern_changes: list[float] = []  # one for each time that it did
+        self._bare = True
         self._glass = np.zeros(0, bool)
-        self._glass_levels: list[float] = []
+        self._glass_levels: dict[float, float] = {}
 
     def check(self, band: int, frame: Frame) -> None:
-        at = f"at {self._calibration.wavelengths_nm[band]:g} nm"
+        wavelength_nm = self._calibration.wavelengths_nm[band]
+        at = f"at {wavelength_nm:g} nm"
         if frame.shape != self._calibration.dark.shape:
             raise RigError(f"The camera's frame {at} has another size than at calibration.")
         signal = blocks(frame) - self._dark
-        repeated, self._last_pixels = np.array_equal(signal, self._last_pixels), signal
+        repeated, self._last_signal = np.array_equal(signal, self._last_signal), signal
         mean = signal.mean(axis=2)[self._lit]
         rate = mean / self._calibration.exposures_ms[band]
         seen = _Seen(band, rate, mean / self._white[band][self._lit])
-        if seen.transmittance.max() < 0.02:
+        if seen.transmittance.max() < NO_LIGHT:
             raise RigError(f"There was no light {at}. Check the lamp, shutter and light path.")
         if repeated:
             raise RigError(f"The camera repeated its last frame {at}. Check its cable and driver.")
-        if self._previous is None:
-            flat = signal.std(axis=2)[self._lit] < FLAT * mean + 0.01 * mean.max()
-            self._glass = flat & (seen.transmittance > 0.97 * seen.transmittance.max())
-        elif self._stuck(self._previous, seen):
+        if self._stuck(seen):
             raise RigError(f"The light did not change {at}: the filter is stuck. Check its cable.")
-        self._previous = seen
-        self._check_level(seen.transmittance, at)
+        if (brightest := np.quantile(seen.transmittance, 0.98)) > 1 + DRIFT:
+            raise RigError(
+                f"The light {at} is {brightest - 1:.0%} brighter than at calibration: {DRIFTED}"
+            )
+        pixels = signal[..., :: self._stride][self._lit] / self._white_pixels[band]
+        if loss := self._lamp_loss(wavelength_nm, pixels):
+            raise RigError(f"Glass {at} is {loss:.0%} darker than at calibration: {DRIFTED}")
 
-    def _stuck(self, before: _Seen, now: _Seen) -> bool:
+    def _stuck(self, now: _Seen) -> bool:
         """Unchanged light is a fault if either the lamp or the stains should have changed it."""
+        before = self._unchanged[0] if self._unchanged else now
+        self._bare &= bool(before.transmittance.min() > CLEAR)
+        if not same_light(before.rate, now.rate):
+            self._pattern_changes.append(float(log_ratio(before.rate, now.rate).std()))
+            self._unchanged = [now]
+            return False
+        self._unchanged.append(now)
         calibration, pair = self._calibration, [before.band, now.band]
         lamp = self._white[pair][:, self._lit].mean(axis=1) / calibration.exposures_ms[pair]
-        stained = np.mean(before.transmittance < STAINED) > 0.05
-        apart = np.ptp(calibration.wavelengths_nm[pair]) >= 20
-        should_differ = abs(np.log(lamp[0] / lamp[1])) > 0.02 or (stained and apart)
-        return bool(should_differ) and same_light(before.rate, now.rate)
+        patterned = bool(before.transmittance.std() > 0.015)
+        stained = patterned and max(self._pattern_changes, default=0) > 0.01
+        if abs(np.log(lamp[0] / lamp[1])) < 0.02:
+            return stained and bool(np.ptp(calibration.wavelengths_nm[pair]) >= 20)
+        # An even tint can happen to cancel the lamp's change, but hardly three times running.
+        never_changed = patterned and not self._pattern_changes
+        return stained or never_changed or self._bare or len(self._unchanged) > 3
 
-    def _check_level(self, transmittance: Floats, at: str) -> None:
-        if (brightest := np.quantile(transmittance, 0.98)) > 1 + 2 * DRIFT:
-            raise RigError(
-                f"The light {at} is {brightest - 1:.0%} brighter than at calibration. {RECALIBRATE}"
-            )
-        if self._glass.sum() < 2:
-            return
-        levels = self._glass_levels
-        levels.append(float(np.median(transmittance[self._glass])) - 1)
-        # A flat patch that is dim in one band may be a pale stain. It is glass if it was clear in
-        # the first band, or if it is about as dim in every band, as no stain is.
-        if abs(levels[0]) <= DRIFT:
-            drifted = abs(levels[-1]) > 1.5 * DRIFT
-        else:
-            drifted = len(levels) == 3 and max(levels) < 0.6 * min(levels)
-        if drifted:
-            raise RigError(
-                f"Glass {at} is {levels[-1]:+.0%} off its brightness at calibration: the lamp has "
-                f"drifted or the filter is mistuned. {RECALIBRATE}"
-            )
+    def _lamp_loss(self, wavelength_nm: float, pixels: Floats) -> float | None:
+        """Follows the pixels that were brightest where the stains absorb."""
+        if not self._glass.size and STAINED_NM[0] <= wavelength_nm <= STAINED_NM[1]:
+            self._glass = pixels > CLEAR * min(float(np.quantile(pixels, 0.999)), 1)
+        if self._glass.sum() < FEWEST_GLASS_PX:
+            return None
+        self._glass_levels[wavelength_nm] = level = float(np.median(pixels[self._glass]))
+        levels = list(self._glass_levels.values())
+        # They are glass if they were clear, or if they are as dim in the red, as no stain is.
+        grey = (
+            max(self._glass_levels) >= UNSTAINED_NM
+            and np.ptp(levels) < 0.025
+            and min(levels) > DIMMEST_LAMP
+            and len(levels) > 2
+        )
+        return 1 - level if level < 1 - DRIFT and (levels[0] > CLEAR or grey) else None

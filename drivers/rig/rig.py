@@ -92,7 +92,7 @@ class Rig:
             self.wait_for_stages()
             self._shutter(True)
             yield
-        except Exception:
+        except BaseException:  # a loop is also abandoned when its frames are found wrong
             self.filter.forget()
             raise
         finally:
