@@ -52,7 +52,8 @@ def _speed(bands, shape):
 
     ours(0)
     probability, labels = theirs(0)
-    assert np.mean(labels == out.labels) > 0.9999 and np.mean(labels >= 0) > 0.5
+    assert np.mean(labels == out.labels) > 0.9999
+    assert np.mean(labels >= 0) > 0.5
     assert np.quantile(np.abs(probability - out.probability), 0.999) < 1e-3
 
     times = common.seconds(lambda: ours(0), before=live.reset), common.seconds(lambda: theirs(0))

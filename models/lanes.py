@@ -135,7 +135,7 @@ def log10(x: Any) -> Any:
 
 @inlined
 def exp(x: Any) -> Any:
-    """For x <= 0, good to 3e-7."""
+    """For x < 80, good to about 1e-6."""
     x = above(x, -80, x, -80)
     power = (x * 1.4426950408889634 + 12582912) - 12582912  # float32 rounds it to a whole number
     r = x - power * 0.6931471805599453

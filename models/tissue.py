@@ -9,7 +9,6 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 TISSUE_NM = 540.0  # both stains absorb here
 NUCLEI_NM = 610.0  # hematoxylin absorbs most here, and eosin not at all
-INK_NM = 460.0  # neither absorbs much here, but ink, pigment and dust do
 
 GLASS_OD = 0.07  # at TISSUE_NM: a clearer pixel is glass
 OPAQUE_OD = 2.5  # at TISSUE_NM: a darker pixel had no light

@@ -7,7 +7,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from bandwise.models.vector import exp
+from bandwise.models.lanes import WIDTH, exp, load, store
 from bandwise.simulators.settings import DEFAULT_GRID_NM, SATURATION
 from bandwise.simulators.slides import OD_STEP, Amounts, Floats, View
 
@@ -65,7 +65,7 @@ def _render(
 ) -> None:
     """A row at a time, so that every loop is vectorised and works in the nearest cache."""
     f32, width = np.float32, out.shape[1]
-    depth, signal = np.empty(width, f32), np.empty(width, f32)
+    depth, signal = np.empty(width + WIDTH, f32), np.empty(width + WIDTH, f32)
     for y in range(len(out)):
         signal[:] = 0
         for i in range(len(counts)):
@@ -74,9 +74,8 @@ def _render(
                 exponent, amount = exponents[i, absorber], amounts[absorber, y]
                 for x in range(width):
                     depth[x] += exponent * f32(amount[x])
-            white = counts[i]
-            for x in range(width):
-                signal[x] += white * exp(depth[x])
+            for x in range(0, width, WIDTH):
+                store(signal, (x,), load(signal, (x,)) + counts[i] * exp(load(depth, (x,))))
         row, noise, middle = out[y], pool[starts[y] :], f32(1) - down[y]
         for x in range(width):
             mean = signal[x] * (middle - across[x])

@@ -11,12 +11,11 @@ from bandwise.models.classifier import Classifier, affine, planes
 from bandwise.models.learning.bands import choose_bands
 from bandwise.models.learning.heads import Head, fit_tuned
 from bandwise.models.learning.samples import Indices, Samples, deal
-from bandwise.models.stains import stain_spectra, unmix
+from bandwise.models.learning.variation import vary_lamp, vary_stains
 from bandwise.models.tissue import Pooling
 
 MOST_SAMPLES = 10_000
 PROVISIONAL_BANDS = (2, 4, 8)
-STAIN_SPREAD = 0.15  # of the logarithm of each stain's amount
 NOISE_OD = 0.015  # a pixel may differ from training by a noisier rig's noise, and stay familiar
 MARGIN = 1.3  # beyond all but one in a thousand training pixels
 
@@ -26,16 +25,16 @@ def fit(
 ) -> tuple[Classifier, ...]:
     """The final classifier, after those for the first few of its bands if they are asked for."""
     rng = np.random.default_rng(recipe.seed)
-    samples = samples.thinned(MOST_SAMPLES, rng)
-    if recipe.vary_stains and samples.pooling:
-        samples = _vary_stains(samples, rng)
+    samples = measured = samples.thinned(MOST_SAMPLES, rng)
+    if samples.pooling:
+        samples = vary_lamp(vary_stains(samples, rng) if recipe.vary_stains else samples, rng)
     fold = _inner_folds(samples, by_patient, rng)
 
     # A table's bands cost no exposure, and the other families are defined on the whole spectrum.
     if recipe.max_bands or (samples.pooling and recipe.features == "best-basis"):
-        bands = choose_bands(samples, fold, recipe.max_bands)
+        bands = choose_bands(measured, samples, fold, recipe.max_bands)
     elif provisional and samples.pooling:
-        bands = choose_bands(samples, fold, max(PROVISIONAL_BANDS))
+        bands = choose_bands(measured, samples, fold, max(PROVISIONAL_BANDS))
         bands += [band for band in range(len(samples.wavelengths_nm)) if band not in bands]
     else:
         bands = list(range(len(samples.wavelengths_nm)))
@@ -94,15 +93,3 @@ def _bounded(classifier: Classifier, samples: Samples, pooling: Pooling) -> Clas
     radius = MARGIN * max(np.quantile(distance, 0.999), np.sqrt(len(kept)) + 2)
     densest = MARGIN * np.quantile(samples.spectra[:, pooling.tissue_band], 0.999)
     return replace(classifier, whitening=whitening / radius, densest_od=float(densest))
-
-
-def _vary_stains(samples: Samples, rng: np.random.Generator) -> Samples:
-    """Give each sample more or less of each stain, as another lab or another day would."""
-    change = np.expm1(rng.normal(0, STAIN_SPREAD, (len(samples), 2)))
-    stains = stain_spectra(samples.wavelengths_nm)
-
-    def varied(spectra: NDArray[np.float32]) -> NDArray[np.float32]:
-        amounts = unmix(spectra.T, samples.wavelengths_nm).T
-        return (spectra + amounts * change @ stains).astype(np.float32)
-
-    return replace(samples, spectra=varied(samples.spectra), pixels=varied(samples.pixels))
