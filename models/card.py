@@ -36,6 +36,10 @@ class Estimate(Record):
         return f"{self.value:.2f} ({self.low:.2f} to {self.high:.2f})"
 
 
+def beats_chance(balanced_accuracy: Estimate, classes: int) -> bool:
+    return balanced_accuracy.low > 1 / classes
+
+
 class Card(Record):
     classes: tuple[str, ...] = Field(min_length=2, max_length=127)
     recipe: Recipe
@@ -51,7 +55,7 @@ class Card(Record):
 
     @property
     def beats_chance(self) -> bool:
-        return self.strong is not None and self.strong.low > 1 / len(self.classes)
+        return self.strong is not None and beats_chance(self.strong, len(self.classes))
 
     @property
     def verdict(self) -> str:

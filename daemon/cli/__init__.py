@@ -18,7 +18,7 @@ app = typer.Typer(
 for function in (
     *(daemons.demo, daemons.serve),
     *(clients.calibrate, clients.acquire, clients.cancel, clients.status, clients.watch),
-    *(learning.simulate, learning.train),
+    *(learning.simulate, learning.train, learning.evaluate),
     *(files.classify, files.info),
 ):
     app.command()(command(function))

@@ -2,8 +2,9 @@
 
 import sys
 import zipfile
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -13,17 +14,13 @@ from bandwise.daemon.cli.output import Result, bars
 from bandwise.daemon.cli.parallel import parallel
 
 
+@o.groups(options=o.cube_options, cores=parallel)
 def classify(
     cubes: Annotated[list[Path], Argument(help="Cubes or recorded fields.")],
     model: Annotated[Path, Option(help="A model file.")],
     out: Annotated[Path, Option(help="The folder for the results.")],
-    values: o.Values = None,
-    white: o.White = None,
-    dark: o.Dark = None,
-    wavelengths: o.Wavelengths = None,
-    pixel_size_um: o.PixelSize = None,
-    jobs: o.Jobs = None,
-    scheduler: o.Scheduler = None,
+    options: dict[str, Any],
+    cores: AbstractContextManager[None],
     overwrite: o.Overwrite = False,
 ) -> Result:
     """Make maps of cubes."""
@@ -31,8 +28,7 @@ def classify(
     from bandwise.models.storage import load_model
 
     loaded = load_model(model)
-    options = o.cube_options(values, white, dark, wavelengths, pixel_size_um)
-    with parallel(jobs, scheduler), bars() as bar:
+    with cores, bars() as bar:
         results = classify_files(cubes, loaded, out, overwrite, options, bar("Classifying"))
     failed = [result for result in results if "error" in result]
     for result in failed:
@@ -44,13 +40,10 @@ def classify(
     return Result(data, "\n".join(lines), code)
 
 
+@o.groups(options=o.cube_options)
 def info(
     path: Annotated[Path, Argument(help="A cube, a recorded field or a model.")],
-    values: o.Values = None,
-    white: o.White = None,
-    dark: o.Dark = None,
-    wavelengths: o.Wavelengths = None,
-    pixel_size_um: o.PixelSize = None,
+    options: dict[str, Any],
 ) -> Result:
     """Describe a file."""
     from bandwise.daemon.jobs.describing import describe_cube, describe_model
@@ -59,5 +52,4 @@ def info(
 
     if path.suffix == ".model" or zipfile.is_zipfile(path):
         return Result(*describe_model(load_model(path)))
-    options = o.cube_options(values, white, dark, wavelengths, pixel_size_um)
     return Result(*describe_cube(open_cube(path, **options)))

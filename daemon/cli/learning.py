@@ -1,13 +1,20 @@
 """Commands that make cohorts and models, and judge them."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
 from bandwise.daemon.cli import options as o
 from bandwise.daemon.cli.output import Result, bars
 from bandwise.daemon.cli.parallel import parallel
+
+if TYPE_CHECKING:
+    from bandwise.daemon.jobs.cohort import Cohort
+    from bandwise.models.card import Recipe
 
 Data = Annotated[Path, Argument(help="A manifest of cubes, or a table of spectra (CSV).")]
 MaxBands = Annotated[
@@ -63,10 +70,8 @@ def simulate(
     return Result(data, f"Wrote {patients} simulated patients: {manifest}")
 
 
-def train(
+def _training(
     data: Data,
-    out: Annotated[Path, Option(help="The model file to write.")],
-    features: Literal["best-basis", "random", "pca", "full", "rgb"] = "best-basis",
     max_bands: MaxBands = None,
     n_features: FeatureCount = 16,
     measure: Measure = "fisher",
@@ -75,24 +80,13 @@ def train(
     window_px: Window = None,
     vary_stains: VaryStains = False,
     seed: o.Seed = 0,
-    values: o.Values = None,
-    white: o.White = None,
-    dark: o.Dark = None,
-    wavelengths: o.Wavelengths = None,
-    pixel_size_um: o.PixelSize = None,
-    jobs: o.Jobs = None,
-    scheduler: o.Scheduler = None,
-    overwrite: o.Overwrite = False,
-) -> Result:
-    """Fit a model, validate it on unseen patients, and save it."""
+) -> tuple[Callable[..., "Cohort"], Callable[..., "Recipe"]]:
+    """How to read the cohort, and the recipe for a feature family."""
     from bandwise.daemon.jobs.cohort import load_cohort
-    from bandwise.daemon.jobs.describing import describe_model
-    from bandwise.daemon.jobs.training import train_cohort
-    from bandwise.drivers.atomic import replacing
     from bandwise.models.card import Recipe
 
-    recipe = Recipe(
-        features=features,
+    return partial(load_cohort, data, nuclei=nuclei, window_px=window_px, seed=seed), partial(
+        Recipe,
         n_features=n_features,
         measure=measure,
         classifier=classifier,
@@ -100,15 +94,68 @@ def train(
         vary_stains=vary_stains,
         seed=seed,
     )
-    cubes = o.cube_options(values, white, dark, wavelengths, pixel_size_um)
-    with replacing(out, overwrite=overwrite) as draft, parallel(jobs, scheduler), bars() as bar:
-        reading = bar("Reading cubes")
-        cohort = load_cohort(
-            data, nuclei=nuclei, window_px=window_px, seed=seed, progress=reading, **cubes
-        )
-        model = train_cohort(cohort, recipe, draft, bar("Validating"))
+
+
+@o.groups(training=_training, cubes=o.cube_options, cores=parallel)
+def train(
+    training: Any,
+    cubes: dict[str, Any],
+    cores: AbstractContextManager[None],
+    out: Annotated[Path, Option(help="The model file to write.")],
+    features: Literal["best-basis", "random", "pca", "full", "rgb"] = "best-basis",
+    overwrite: o.Overwrite = False,
+) -> Result:
+    """Fit a model, validate it on unseen patients, and save it."""
+    from bandwise.daemon.jobs.describing import describe_model
+    from bandwise.daemon.jobs.training import train_cohort
+    from bandwise.drivers.atomic import replacing
+
+    load, recipe = training
+    with replacing(out, overwrite=overwrite) as draft, cores, bars() as bar:
+        cohort = load(progress=bar("Reading cubes"), **cubes)
+        model = train_cohort(cohort, recipe(features=features), draft, bar("Validating"))
     facts, text = describe_model(model)
-    if cohort.skipped_objects:
-        text += f"\nSkipped {cohort.skipped_objects} annotated objects with no class or no area."
     facts |= {"path": str(out), "skipped_objects": cohort.skipped_objects}
-    return Result(facts, f"{text}\nSaved {out}")
+    return Result(facts, f"{text}\n{_skipped(cohort)}Saved {out}")
+
+
+@o.groups(training=_training, cubes=o.cube_options, cores=parallel)
+def evaluate(
+    training: Any,
+    cubes: dict[str, Any],
+    cores: AbstractContextManager[None],
+    features: Annotated[
+        list[str] | None,
+        Option(
+            help="best-basis (the default), random, pca, full, rgb; several with commas; or all."
+        ),
+    ] = None,
+    report: Annotated[Path | None, Option(help="Write an HTML report here.")] = None,
+    positive: Annotated[str | None, Option(help="The class that sensitivity is about.")] = None,
+    overwrite: o.Overwrite = False,
+) -> Result:
+    """Cross-validate by patient, and show what ignoring patients would claim."""
+    from bandwise.daemon.jobs.evaluation import evaluate
+    from bandwise.daemon.jobs.training import families_for
+    from bandwise.drivers.atomic import replacing
+
+    load, recipe = training
+    names = dict.fromkeys(",".join(features or ["best-basis"]).replace(",", " ").lower().split())
+    recipes = [recipe(features=name) for name in names or [""] if name != "all"]
+    page = replacing(report, overwrite=overwrite) if report else nullcontext()
+    with page as draft, cores, bars() as bar:
+        cohort = load(progress=bar("Reading cubes"), **cubes)
+        if "all" in names:
+            recipes = [recipe(features=name) for name in families_for(cohort)]
+        evaluation = evaluate(cohort, recipes, positive, bool(report), bar("Validating"))
+        if draft:
+            from bandwise.daemon.report.page import write_report
+
+            write_report(evaluation, draft)
+    text = f"{_skipped(cohort)}{evaluation.text()}" + (f"\n\nReport: {report}" if report else "")
+    return Result(evaluation.facts() | {"report": report and str(report)}, text)
+
+
+def _skipped(cohort: "Cohort") -> str:
+    count = cohort.skipped_objects
+    return f"Skipped {count} annotated objects with no class or no area.\n" if count else ""

@@ -1,6 +1,9 @@
 """Options that several commands take."""
 
 import re
+from collections.abc import Callable
+from functools import wraps
+from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -14,10 +17,6 @@ Bands = Annotated[Literal["all", "model"], Option(help="Take every band, or only
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is already there.")]
 Size = Annotated[str, Option(metavar="ROWSxCOLS", help="The camera's size in pixels.")]
 Seed = Annotated[int, Option(min=0, max=200_000)]
-Jobs = Annotated[int | None, Option(min=1, help="Cores to use.  [default: all]")]
-Scheduler = Annotated[
-    str | None, Option(metavar="ADDRESS", help="A Dask scheduler whose workers see the same files.")
-]
 
 Values = Annotated[
     Literal["counts", "transmittance", "optical-density"] | None,
@@ -51,11 +50,11 @@ def parse_wavelengths(text: str) -> list[float]:
 
 
 def cube_options(
-    values: str | None,
-    white: Path | None,
-    dark: Path | None,
-    wavelengths: str | None,
-    pixel_size_um: float | None,
+    values: Values = None,
+    white: White = None,
+    dark: Dark = None,
+    wavelengths: Wavelengths = None,
+    pixel_size_um: PixelSize = None,
 ) -> dict[str, Any]:
     """Keyword arguments for `open_cube`."""
     return {
@@ -65,3 +64,28 @@ def cube_options(
         "wavelengths_nm": wavelengths and parse_wavelengths(wavelengths),
         "pixel_size_um": pixel_size_um,
     }
+
+
+def groups(**builders: Callable[..., Any]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Share options: a builder's parameters become the command's, which gets what it builds."""
+
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(function)
+        def run(**options: Any) -> Any:
+            built = {
+                name: build(**{key: options.pop(key) for key in signature(build).parameters})
+                for name, build in builders.items()
+            }
+            return function(**options, **built)
+
+        parameters = [
+            parameter.replace(kind=Parameter.KEYWORD_ONLY)
+            for source in (function, *builders.values())
+            for parameter in signature(source).parameters.values()
+            if source is not function or parameter.name not in builders
+        ]
+        run.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return run
+
+    return decorate

@@ -2,10 +2,18 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Annotated
+
+from typer import Option
 
 
 @contextmanager
-def parallel(jobs: int | None, scheduler: str | None) -> Iterator[None]:
+def parallel(
+    jobs: Annotated[int | None, Option(min=1, help="Cores to use.  [default: all]")] = None,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="A Dask scheduler whose workers see the files.")
+    ] = None,
+) -> Iterator[None]:
     from joblib import parallel_config
 
     if scheduler is None:

@@ -1,18 +1,24 @@
 """`bandwise train`."""
 
 from pathlib import Path
+from typing import get_args
 
 from bandwise.daemon.jobs.cohort import Cohort
-from bandwise.models.card import Recipe
+from bandwise.models.card import Family, Recipe
 from bandwise.models.learning.training import train
 from bandwise.models.learning.validation import Progress
 from bandwise.models.model import Model
 from bandwise.models.storage import save_model
 
 
-def check_recipe(cohort: Cohort, recipe: Recipe) -> None:
+def families_for(cohort: Cohort) -> list[Family]:
     grid = cohort.samples.wavelengths_nm
-    if recipe.features == "rgb" and (cohort.unit != "nm" or grid[0] > 500 or grid[-1] < 580):
+    has_colour = cohort.unit == "nm" and grid[0] <= 500 and grid[-1] >= 580
+    return [family for family in get_args(Family) if has_colour or family != "rgb"]
+
+
+def check_recipe(cohort: Cohort, recipe: Recipe) -> None:
+    if recipe.features not in families_for(cohort):
         raise ValueError(
             f"RGB features need wavelengths from blue to red, and {cohort.path} has none. "
             "If a table's bands are in nanometres, head them like `550 nm`."

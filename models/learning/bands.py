@@ -45,7 +45,7 @@ class _Gaussians(NamedTuple):
         floor = ridge * (self.covariance.diagonal().mean() or 1) * np.eye(subsets.shape[1])
         covariance = self.covariance[subsets[:, :, None], subsets[:, None, :]] + floor
         means = self.means.T[subsets]
-        return np.linalg.solve(covariance, means - means[..., :1]), means
+        return np.asarray(np.linalg.solve(covariance, means - means[..., :1]), float), means
 
     def overlap(self, subsets: Indices) -> Floats:
         """The error between each pair of classes, summed."""

@@ -31,7 +31,8 @@ def fit(
     fold = _inner_folds(samples, by_patient, rng)
 
     # A table's bands cost no exposure, and the other families are defined on the whole spectrum.
-    if recipe.max_bands or (samples.pooling and recipe.features == "best-basis"):
+    chooses = bool(samples.pooling and recipe.features == "best-basis")
+    if recipe.max_bands < len(samples.wavelengths_nm) if recipe.max_bands else chooses:
         bands = choose_bands(measured, samples, fold, recipe.max_bands)
     elif provisional and samples.pooling:
         bands = choose_bands(measured, samples, fold, max(PROVISIONAL_BANDS))

@@ -117,3 +117,23 @@ def _estimate(value: float, resampled: Floats, patients: int) -> Estimate:
     low, high = np.nanquantile(resampled, [tail, 1 - tail])
     seen = TAIL ** (1 / patients)
     return Estimate(value=value, low=min(low, value * seen), high=max(high, 1 - (1 - value) * seen))
+
+
+def unclassified_share(samples: Samples, held_out: HeldOut) -> float:
+    return float(np.mean(~held_out.classified @ samples.weights()))
+
+
+def patient_recall(samples: Samples, held_out: HeldOut) -> Floats:
+    """Patients x classes: the share called rightly, or NaN where a patient lacks the class."""
+    each = Cases(held_out.probability.mean(axis=0), samples.label, samples.patient)
+    return each.recall(samples.patient.max() + 1)
+
+
+def reliability(samples: Samples, held_out: HeldOut, positive: int) -> tuple[Floats, Floats]:
+    """In each tenth of the range: the mean stated probability, and the share that it was."""
+    repeat, sample = np.nonzero(held_out.classified)
+    stated, weight = held_out.probability[repeat, sample, positive], samples.weights()[sample]
+    tenth, sick = np.minimum(stated * 10, 9).astype(int), samples.label[sample] == positive
+    total, said, found = (np.bincount(tenth, weight * value) for value in (1, stated, sick))
+    enough = total > 0.005 * total.sum()
+    return said[enough] / total[enough], found[enough] / total[enough]
