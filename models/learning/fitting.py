@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from bandwise.models import features
 from bandwise.models.card import Recipe
@@ -24,6 +25,13 @@ def fit(
     samples: Samples, recipe: Recipe, *, provisional: bool = False, by_patient: bool = True
 ) -> tuple[Classifier, ...]:
     """The final classifier, after those for the first few of its bands if they are asked for."""
+    with threadpool_limits(1):  # on matrices this small, threads only wait for one another
+        return _fit(samples, recipe, provisional, by_patient)
+
+
+def _fit(
+    samples: Samples, recipe: Recipe, provisional: bool, by_patient: bool
+) -> tuple[Classifier, ...]:
     rng = np.random.default_rng(recipe.seed)
     samples = measured = samples.thinned(MOST_SAMPLES, rng)
     if samples.pooling:

@@ -83,10 +83,12 @@ def fit_tuned(samples: Samples, fold: Indices, head: Callable[[Samples], Head]) 
 
 def _calibrate(logits: Floats, label: Indices, weight: Floats) -> tuple[float, float]:
     """Temperature scaling: the least log loss, and the factor on the logits that gives it."""
-    by_class, each = np.ascontiguousarray(logits.T), np.arange(len(label))
+    by_class, classes = np.ascontiguousarray(logits.T), logits.shape[1]
+    # Platt's targets stop short of certainty, so a perfect score does not make it infinite.
+    targets = (np.eye(classes)[:, label] * len(label) + 1) / (len(label) + classes) * weight
 
     def loss(log_factor: float) -> float:
-        return float(-weight @ log_softmax(by_class * np.exp(log_factor), axis=0)[label, each])
+        return float(-np.vdot(targets, log_softmax(by_class * np.exp(log_factor), axis=0)))
 
     found = minimize_scalar(loss, bounds=(-7, 4), options={"xatol": 0.01})
     return float(found.fun), float(np.exp(found.x))

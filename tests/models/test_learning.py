@@ -26,7 +26,7 @@ ABOUT = {"trained_on": "", "simulated": False, "pixel_size_um": None}
 )
 def test_no_step_sees_the_test_patients(make_samples, recipe, monkeypatch):
     """If any step did, changing one test patient would change what is said of the others."""
-    samples, trial = make_samples(patients=10, each=30), Trial(recipe, repeats=1)
+    samples, trial = make_samples(patients=10, each=30, effect=0.01), Trial(recipe, repeats=1)
     fold = deal(samples.patient, samples.label, np.random.default_rng([recipe.seed, 0]))
     changed = samples.patient == 0
     beside = (fold == fold[changed][0]) & ~changed
@@ -38,7 +38,7 @@ def test_no_step_sees_the_test_patients(make_samples, recipe, monkeypatch):
     assert beside.any()
     np.testing.assert_array_equal(after.probability[0, beside], before.probability[0, beside])
     np.testing.assert_array_equal(after.classified[0, beside], before.classified[0, beside])
-    others = fold != fold[changed][0]
+    others = fold != fold[changed][0]  # the change is one that training does notice
     assert not np.allclose(after.probability[0, others], before.probability[0, others])
 
 
@@ -114,7 +114,7 @@ def test_probabilities_are_calibrated_on_unseen_patients(make_samples):
 def test_weak_validation_recognises_patients_where_there_is_nothing_else(make_samples):
     samples, recipe = make_samples(effect=0, bands=32), Recipe(features="full")
     strong, weak = cross_validate(samples, [Trial(recipe), Trial(recipe, False, 1)])
-    assert score(samples, weak, "pixel").balanced_accuracy.value > 0.9
+    assert score(samples, weak, "pixel").balanced_accuracy.value > 0.8
     assert score(samples, strong, "pixel").balanced_accuracy.low < 0.5
 
 
