@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cache
 from itertools import pairwise
 from typing import Any
 
@@ -18,7 +19,8 @@ class Cube:
     """Bands in ascending wavelength, read on demand and from any thread. See `open_cube`.
 
     `values` is None where nothing says what the numbers are. `status` is "complete" for ordinary
-    files; a recorded field may also be "partial", "failed" or "cancelled".
+    files; a recorded field may also be "partial", "failed" or "cancelled". `rgb` marks a colour
+    photograph: `band` gives its blue, green and red as stored, and `transmittance` linear light.
     """
 
     def __init__(self, stack: Stack) -> None:
@@ -30,6 +32,7 @@ class Cube:
         self.wavelengths_nm: NDArray[np.float64] = np.array(stack.wavelengths_nm, float)[planes]
         self.shape = (len(planes), *stack.shape[1:])
         self.values = stack.values
+        self.rgb = stack.rgb and stack.values == "transmittance"
         self.pixel_size_um = stack.pixel_size_um
         self.simulated = stack.simulated
         self.status = stack.status
@@ -60,9 +63,15 @@ class Cube:
                 f"{self.path} does not say what it holds. Pass --values (manifest column `values`) "
                 "as transmittance or optical-density, or for raw counts give --white and --dark."
             )
-        if self.values == "counts":
-            return self._from_counts(bands, strip)
-        stored = self._read(bands, strip)
+        result = (self._from_counts if self.values == "counts" else self._calibrated)(bands, strip)
+        if self._stack.transparent:
+            result[:, self._stack.transparent(strip)] = np.nan
+        return result
+
+    def _calibrated(self, bands: Sequence[int], rows: range) -> NDArray[np.float32]:
+        stored = self._read(bands, rows)
+        if self.rgb:
+            return _linear_light(np.iinfo(stored.dtype).max).take(stored)
         if stored.dtype.kind != "f" and self._stack.scale is None:
             raise ValueError(
                 f"{self.path} holds whole numbers, which cannot be {self.values} without a scale. "
@@ -101,6 +110,14 @@ class Cube:
         result -= dark
         result /= span
         return result
+
+
+@cache
+def _linear_light(white: int) -> NDArray[np.float32]:
+    """What each sRGB number up to `white` stands for (IEC 61966-2-1)."""
+    encoded = np.arange(white + 1) / white
+    light = np.where(encoded <= 0.04045, encoded / 12.92, ((encoded + 0.055) / 1.055) ** 2.4)
+    return light.astype(np.float32)
 
 
 def _ascending_planes(stack: Stack) -> list[int]:

@@ -66,6 +66,10 @@ def _read(path: Path, with_wavelengths: bool) -> Stack:
         from bandwise.drivers.runs.field import read_field  # ENVI users need no tensorstore
 
         return read_field(path).stack()
+    if path.is_file() and path.suffix.lower() in (".png", ".jpg", ".jpeg"):
+        from bandwise.drivers.cubes.photograph import read_photograph
+
+        return read_photograph(path)
     return read_envi(path, with_wavelengths=with_wavelengths)
 
 

@@ -1,0 +1,63 @@
+"""Colour photographs, as cubes of three broad bands."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import imagecodecs
+import numpy as np
+from numpy.typing import NDArray
+from PIL.ImageFile import ImageFile
+from PIL.JpegImagePlugin import JpegImageFile
+from PIL.PngImagePlugin import PngImageFile
+
+from bandwise.drivers.cubes.decoding import check_decodable, decoding
+from bandwise.drivers.cubes.stack import Stack
+
+RGB_NM = (610.0, 540.0, 460.0)
+
+
+def as_photograph(samples: Stack, *, alpha: bool) -> Stack:
+    """Take planes of red, green, blue and perhaps alpha as sRGB transmittance."""
+    return replace(
+        samples,
+        shape=(3, *samples.shape[1:]),
+        wavelengths_nm=RGB_NM,
+        values="transmittance",
+        rgb=True,
+        transparent=(lambda rows: samples.read([3], rows)[0] == 0) if alpha else None,
+    )
+
+
+def read_photograph(path: Path) -> Stack:
+    """Describe a PNG or JPEG. Neither can be read in part, so the first read decodes it all."""
+    with decoding(path), _open(path) as image:
+        mode, alpha, (columns, rows) = image.mode, image.has_transparency_data, image.size
+    if mode not in ("RGB", "RGBA", "P"):
+        kind = "a CMYK" if mode == "CMYK" else "a greyscale"
+        raise ValueError(f"{path} is {kind} image. Give an RGB image, or a cube with all bands.")
+    check_decodable(path, rows, columns)
+    file, modified_ns = path.absolute(), path.stat().st_mtime_ns
+
+    def read(planes: Sequence[int], strip: range) -> NDArray[Any]:
+        with decoding(path):
+            pixels = _decode(file, modified_ns)[strip.start : strip.stop]
+            return np.ascontiguousarray(np.moveaxis(pixels, 2, 0)[list(planes)])
+
+    return as_photograph(Stack(path=path, shape=(3 + alpha, rows, columns), read=read), alpha=alpha)
+
+
+def _open(path: Path) -> ImageFile:
+    """By content, since extensions lie; and not by `Image.open`, which has a limit of its own."""
+    with path.open("rb") as file:
+        return PngImageFile(path) if file.read(4) == b"\x89PNG" else JpegImageFile(path)
+
+
+@lru_cache(maxsize=2)  # not held by the cube: a cohort keeps thousands of cubes open
+def _decode(path: Path, _modified_ns: int) -> NDArray[Any]:
+    with _open(path) as image:
+        if isinstance(image, PngImageFile):  # Pillow would cut 16 bits to 8
+            return imagecodecs.png_decode(path.read_bytes())
+        return np.asarray(image)
