@@ -3,7 +3,7 @@
 import argparse
 import importlib
 
-NAMES = ("kernel", "accuracy")
+NAMES = ("kernel", "latency", "interfaces", "settling", "accuracy")
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)

@@ -2,13 +2,17 @@
 
 import os
 import time
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from joblib import parallel_config
 
+from bandwise.daemon import Config, launched
 from bandwise.daemon.jobs.cohort import load_cohort
 from bandwise.daemon.jobs.training import train_cohort
 from bandwise.models import Recipe, load_model
@@ -40,20 +44,39 @@ def grid_nm(bands):
 
 
 @cache
-def cohort(bands=32):
+def cohort(bands):
     folder = scratch(f"cohort-{bands}")
-    return write_cohort(folder, 20, shape=(256, 256), wavelengths_nm=grid_nm(bands), mixed=True)
+    patients = 40 if bands == 32 else 6
+    return write_cohort(
+        folder, patients, shape=(256, 256), wavelengths_nm=grid_nm(bands), mixed=True
+    )
 
 
 @cache
 def model_file(bands=32, features="best-basis"):
     path = scratch(f"{features}-{bands}.model")
-    train_cohort(load_cohort(cohort(bands)), Recipe(features=features), path, None)
+    patients = load_cohort(cohort(bands))
+    if features != "best-basis":  # only its shape matters, so spare the validation
+        samples = replace(patients.samples, patient=patients.samples.patient * 0)
+        patients = replace(patients, samples=samples)
+    with parallel_config(n_jobs=-1):
+        train_cohort(patients, Recipe(features=features), path, None)
     return path
 
 
 def model(bands=32, features="best-basis"):
     return load_model(model_file(bands, features))
+
+
+@contextmanager
+def station(model=None, wavelengths_nm=None, **simulator):
+    """A client of a calibrated daemon on the simulated rig."""
+    with TemporaryDirectory(dir=scratch("")) as folder:
+        grid = wavelengths_nm or grid_nm(32)
+        config = Config(folder=folder, model=model, wavelengths_nm=grid, simulator=simulator)
+        with launched(config) as daemon, daemon.connect() as client:
+            client.calibrate()
+            yield client
 
 
 def simulated_field(bands, shape):

@@ -20,6 +20,7 @@ Floats = NDArray[np.float64]
 
 PENALTIES = (1.0, 1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6)  # L2, against the mean log loss
 HIDDEN_UNITS = 12
+DOUBT = 0.002  # in every label, so that a perfect score does not calibrate to certainty
 
 
 class Head:
@@ -84,8 +85,7 @@ def fit_tuned(samples: Samples, fold: Indices, head: Callable[[Samples], Head]) 
 def _calibrate(logits: Floats, label: Indices, weight: Floats) -> tuple[float, float]:
     """Temperature scaling: the least log loss, and the factor on the logits that gives it."""
     by_class, classes = np.ascontiguousarray(logits.T), logits.shape[1]
-    # Platt's targets stop short of certainty, so a perfect score does not make it infinite.
-    targets = (np.eye(classes)[:, label] * len(label) + 1) / (len(label) + classes) * weight
+    targets = (np.eye(classes)[:, label] * (1 - DOUBT) + DOUBT / classes) * weight
 
     def loss(log_factor: float) -> float:
         return float(-np.vdot(targets, log_softmax(by_class * np.exp(log_factor), axis=0)))
