@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 from bandwise.models.card import Card
 from bandwise.models.classifier import Classifier
 from bandwise.models.cubes import Cube, require_complete, strips
-from bandwise.models.maps import Map
-from bandwise.models.tissue import Pooling, match_bands
+from bandwise.models.maps import GLASS, INVALID, UNFAMILIAR, Map
+from bandwise.models.tissue import GLASS_OD, OPAQUE_OD, Pooling, match_bands
 
 if TYPE_CHECKING:
     from bandwise.models.live import Frames, Live
@@ -96,6 +96,9 @@ class Model:
     def classify_strips(self, cube: Cube) -> Iterator[tuple[slice, Map]]:
         """The map of a cube of any size, some rows at a time. Each part overwrites the last."""
         require_complete(cube)
+        if cube.shape[0] == 1 < len(self.bands) and (glass := self._ended_on_glass(cube)):
+            yield slice(0, cube.shape[1]), glass
+            return
         held = self.locate(str(cube.path), cube.wavelengths_nm, cube.pixel_size_um, cube.simulated)
         _, rows, columns = cube.shape
         parts = list(strips(rows, len(held) * columns, self._pooling().window_px // 2))
@@ -109,6 +112,22 @@ class Model:
             out, inner = live.map(out), strip.inner
             part = out.probability[:, inner], out.labels[inner], out.status[inner]
             yield strip.rows, Map(self.classes, *part)
+
+    def bare_glass(self, transmittance: NDArray[np.float32]) -> Map | None:
+        """The final map, if the first band shows too little stain for any pixel to get a class."""
+        stained = transmittance < np.float32(10**-GLASS_OD)
+        if np.count_nonzero(stained) >= self._pooling().least_pixels:
+            return None
+        out = Map.empty(self.classes, stained.shape)
+        out.probability[:], out.labels[:], out.status[:] = 1 / len(self.classes), -1, GLASS
+        out.status[stained] = UNFAMILIAR
+        out.status[~(transmittance > 10**-OPAQUE_OD)] = INVALID
+        return out
+
+    def _ended_on_glass(self, cube: Cube) -> Map | None:
+        first = replace(self, stages=(replace(self.stages[-1], bands=self.stages[-1].bands[:1]),))
+        held = first.locate(str(cube.path), cube.wavelengths_nm, cube.pixel_size_um, cube.simulated)
+        return self.bare_glass(cube.transmittance(held)[0])
 
     def _pooling(self) -> Pooling:
         if self.pooling is None:

@@ -9,7 +9,7 @@ from bandwise.daemon.protocol import ModelSummary
 from bandwise.drivers.rig.rig import Frame
 from bandwise.drivers.runs.calibration import Calibration
 from bandwise.models.colour import colour_bands, true_colour
-from bandwise.models.maps import GLASS, INVALID, UNFAMILIAR, Map
+from bandwise.models.maps import Map
 from bandwise.models.model import Model
 from bandwise.models.tissue import GLASS_OD
 
@@ -53,7 +53,7 @@ class Mapper:
         }
         self._map = Map.empty(model.classes, dark.shape)
         self._dark, self._saturation = dark, calibration.saturation
-        self._glass_counts = dark + (whites[model.bands[0]] - dark) * np.float32(10**-GLASS_OD)
+        self._span = _span(calibration, deployed.bands[0])
         for taken, band in enumerate(model.bands, 1):
             self.push(taken, whites[band], wanted=True)
 
@@ -76,16 +76,21 @@ class Mapper:
         return None
 
     def bare_glass(self, first: Frame) -> Map | None:
-        """The final map, if the first band shows too little stain for any pixel to get a class."""
-        pooling, stained = self.deployed.model.pooling, first < self._glass_counts
-        assert pooling
-        if np.count_nonzero(stained) >= pooling.least_pixels:
+        """The final map, if the field's first frame shows that it needs no other."""
+        model = self.deployed.model
+        assert model.pooling
+        # A few rows nearly always show tissue, and the band loop is waiting for the answer.
+        if (
+            np.count_nonzero(self._first(first, np.s_[::16]) < 10**-GLASS_OD)
+            > model.pooling.least_pixels
+        ):
             return None
-        out = Map.empty(self._map.classes, first.shape)
-        out.probability[:], out.labels[:], out.status[:] = 1 / len(out.classes), -1, GLASS
-        out.status[stained] = UNFAMILIAR
-        out.status[(first >= self._saturation) | (first <= self._dark)] = INVALID
-        return out
+        return model.bare_glass(self._first(first, np.s_[:]))
+
+    def _first(self, frame: Frame, rows: slice) -> NDArray[np.float32]:
+        transmittance: NDArray[np.float32] = (frame[rows] - self._dark[rows]) / self._span[rows]
+        transmittance[frame[rows] >= self._saturation] = np.nan
+        return transmittance
 
 
 class Painter:
@@ -94,8 +99,7 @@ class Painter:
     def __init__(self, calibration: Calibration, order: list[int]) -> None:
         self._wavelengths_nm, self._dark = calibration.wavelengths_nm, calibration.dark
         bands = {*order[:FIRST_COLOURS], *colour_bands(self._wavelengths_nm)}
-        spans = {band: calibration.white[band] - self._dark for band in bands}
-        self._gain = {band: 1 / np.where(span > 0, span, np.inf) for band, span in spans.items()}
+        self._gain = {band: 1 / _span(calibration, band) for band in bands}
         self._frames: dict[int, Frame] = {}
         true_colour(np.ones((1, 1, 1), np.float32), self._wavelengths_nm[:1])  # loads its tables
 
@@ -119,3 +123,9 @@ class Painter:
             np.subtract(frame[every], self._dark[every], out=out)
             out *= self._gain[band][every]
         return len(self._frames), true_colour(transmittance, self._wavelengths_nm[[*self._frames]])
+
+
+def _span(calibration: Calibration, band: int) -> NDArray[np.float32]:
+    """From dark to white; NaN where there is no light."""
+    span = calibration.white[band] - calibration.dark
+    return np.where(span > 0, span, np.float32(np.nan))
