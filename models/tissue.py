@@ -62,5 +62,8 @@ def match_bands(wanted_nm: NDArray[Any], held_nm: NDArray[Any], holder: str) -> 
     missing = wanted_nm[np.abs(held_nm[found] - wanted_nm) > SAME_BAND_NM]
     if len(missing):
         listed = ", ".join(f"{nm:g}" for nm in sorted(missing))
-        raise ValueError(f"{holder} lacks wavelengths that the model needs: {listed} nm.")
+        raise ValueError(
+            f"{holder} lacks wavelengths that the model needs: {listed} nm. Acquire them, or "
+            "resample a file with `bandwise convert IN OUT --to-wavelengths START:STOP:STEP`."
+        )
     return found

@@ -19,7 +19,7 @@ for function in (
     *(daemons.demo, daemons.serve),
     *(clients.calibrate, clients.acquire, clients.cancel, clients.status, clients.watch),
     *(learning.simulate, learning.train, learning.evaluate),
-    *(files.classify, files.info),
+    *(files.classify, files.convert, files.info),
 ):
     app.command()(command(function))
 

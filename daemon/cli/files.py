@@ -4,7 +4,7 @@ import sys
 import zipfile
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
@@ -25,19 +25,50 @@ def classify(
 ) -> Result:
     """Make maps of cubes."""
     from bandwise.daemon.jobs.classifying import classify_files
-    from bandwise.models.storage import load_model
 
-    loaded = load_model(model)
     with cores, bars() as bar:
-        results = classify_files(cubes, loaded, out, overwrite, options, bar("Classifying"))
-    failed = [result for result in results if "error" in result]
+        batch = classify_files(cubes, model, out, overwrite, options, bar("Classifying"))
+    failed = [result for result in batch["cubes"] if "error" in result]
     for result in failed:
         print(f"Error: {result['error']}", file=sys.stderr)
-    lines = [f"{r['path']}: {describe_shares(r['pixels'])}" for r in results if "error" not in r]
-    lines += [f"Classified {len(lines)} of {len(results)}.", f"Model: {loaded.card.verdict}"]
+    lines = [_report_map(result) for result in batch["cubes"] if "error" not in result]
+    lines += [f"Classified {len(lines)} of {len(cubes)} into {out}.", f"Model: {batch['verdict']}"]
     code = 0 if not failed else 2 if all(result["bad_input"] for result in failed) else 1
-    data = {"cubes": results, "classes": loaded.classes, "verdict": loaded.card.verdict}
-    return Result(data, "\n".join(lines), code)
+    return Result(batch, "\n".join(lines), code)
+
+
+@o.groups(options=o.cube_options)
+def convert(
+    source: Annotated[Path, Argument(metavar="IN", help="A cube or a recorded field.")],
+    out: Annotated[
+        Path, Argument(help="Ends in .ome.tif, .hdr (ENVI) or .png. With --as map, a folder.")
+    ],
+    options: dict[str, Any],
+    content: Annotated[
+        Literal["transmittance", "optical-density", "stains", "map"] | None,
+        Option("--as", case_sensitive=False, help="What to write.  [default: transmittance]"),
+    ] = None,
+    to_wavelengths: Annotated[
+        str | None, Option(metavar="NM", help="Resample to 420:730:10, or to 450,550,650.")
+    ] = None,
+    overwrite: o.Overwrite = False,
+) -> Result:
+    """Export a cube, its true colour, its stains, or a recorded field's map."""
+    to_nm = None if to_wavelengths is None else o.parse_wavelengths(to_wavelengths)
+    if content == "map":
+        from bandwise.daemon.jobs.map_files import export_stored_map
+
+        if to_nm or any(options.values()):
+            raise ValueError("A map is exported as it is stored. Give no option but --overwrite.")
+        facts = export_stored_map(source, out, overwrite)
+        return Result(facts, f"{_report_map(facts)}\nWrote it to {out}.\nModel: {facts['verdict']}")
+
+    from bandwise.daemon.jobs.converting import convert_cube
+
+    facts = convert_cube(source, out, content, to_nm, overwrite, **options)
+    _warn(facts)
+    what = facts["content"] + ", simulated" * facts["simulated"]
+    return Result(facts, f"Wrote {' and '.join(facts['files'])} ({what}).")
 
 
 @o.groups(options=o.cube_options)
@@ -48,8 +79,20 @@ def info(
     """Describe a file."""
     from bandwise.daemon.jobs.describing import describe_cube, describe_model
     from bandwise.drivers.cubes.opening import open_cube
-    from bandwise.models.storage import load_model
 
     if path.suffix == ".model" or zipfile.is_zipfile(path):
+        from bandwise.models.storage import load_model
+
         return Result(*describe_model(load_model(path)))
     return Result(*describe_cube(open_cube(path, **options)))
+
+
+def _report_map(facts: dict[str, Any]) -> str:
+    _warn(facts)
+    mark = " (simulated)" * facts["simulated"]
+    return f"{facts['field']}{mark}: {describe_shares(facts['pixels'])}"
+
+
+def _warn(facts: dict[str, Any]) -> None:
+    if facts.get("warning"):
+        print(f"Warning: {facts['warning']}", file=sys.stderr)

@@ -1,15 +1,17 @@
 """`bandwise info`: facts for a program, and the same in words."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from bandwise.drivers.cubes.cube import Cube
 from bandwise.models.maps import count_pixels
-from bandwise.models.model import Model
+
+if TYPE_CHECKING:  # describing a cube does without pydantic
+    from bandwise.models.model import Model
 
 Description = tuple[dict[str, Any], str]
 
 
-def describe_model(model: Model) -> Description:
+def describe_model(model: "Model") -> Description:
     card, needed = model.card, model.wavelengths_nm[model.bands].tolist()
     facts = card.model_dump(mode="json") | {
         "kind": "model",

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
+from PIL.PngImagePlugin import PngInfo
 
-from bandwise.drivers.exports.palette import INVALID, UNFAMILIAR, Colour, class_colours
-from bandwise.drivers.runs.maps import NOT_TISSUE
+from bandwise.drivers.exports.palette import NOT_TISSUE, Colour, class_colours
 
 OPACITY = 0.4
 LEAST_WIDTH_PX = 480
@@ -27,7 +27,7 @@ def write_overlay(
     picture, legend = Image.fromarray(rgb), list[tuple[str, Colour]]()
     if planes:
         labels, status = planes
-        colours = [*class_colours(classes), (255, 255, 255), INVALID, UNFAMILIAR]
+        colours = [*class_colours(classes), *NOT_TISSUE.values()]
         legend = list(zip([*classes, *NOT_TISSUE], colours, strict=True))
         alphas = [round(255 * OPACITY)] * len(classes) + [0, 255, 200]
         index = np.where(status == 0, labels.view(np.uint8), status + np.uint8(len(classes) - 1))
@@ -39,13 +39,33 @@ def write_overlay(
     page = Image.new("RGB", (caption.width, picture.height + caption.height), "white")
     page.paste(picture)
     page.paste(caption, (0, picture.height))
-    page.save(path, "PNG", compress_level=1)
+    _save(page, path, " ".join(notes))
+
+
+def write_picture(path: Path, rgb: NDArray[np.uint8], description: str, simulated: bool) -> None:
+    """The field alone, with no margin, so that what is drawn on it fits the cube."""
+    picture = Image.fromarray(rgb)
+    if simulated:
+        em = _em(picture.width)
+        font, draw = ImageFont.load_default(em), ImageDraw.Draw(picture)
+        draw.text((em / 2, em / 2), "Simulated", "black", font, stroke_width=2, stroke_fill="white")
+    _save(picture, path, description)
+
+
+def _save(image: Image.Image, path: Path, description: str) -> None:
+    info = PngInfo()
+    info.add_text("Description", description)
+    image.save(path, "PNG", compress_level=1, pnginfo=info)
+
+
+def _em(width: int) -> int:
+    return max(13, width // 60)
 
 
 def _caption(
     width: int, legend: list[tuple[str, Colour]], pixel_size_um: float | None, notes: Sequence[str]
 ) -> Image.Image:
-    em = max(13, width // 60)
+    em = _em(width)
     font = ImageFont.load_default(em)
     lines = [line for note in notes for line in textwrap.wrap(note, int(1.8 * (width / em - 2)))]
     image = Image.new("RGB", (width, 2 * em * (len(legend) + len(lines) + 2)), "white")

@@ -15,8 +15,11 @@ OTHERS: list[Colour] = [
     (140, 60, 20),
     (120, 40, 140),
 ]
-UNFAMILIAR: Colour = (110, 110, 110)
-INVALID: Colour = (0, 0, 0)
+NOT_TISSUE: dict[str, Colour] = {  # status 1, 2 and 3
+    "glass": (255, 255, 255),
+    "invalid": (0, 0, 0),
+    "unfamiliar": (110, 110, 110),
+}
 
 _DISEASED = re.compile(
     r"(?<!non-)(?<!non )(?<!not )(?<!no )\b(cancer|tumou?r|malignan|\w*carcinoma)"

@@ -1,0 +1,70 @@
+"""A map's regions as GeoJSON that QuPath imports."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bandwise.drivers.exports.outlines import outlines
+from bandwise.drivers.exports.palette import class_colours
+
+# A run is a stretch of one class along a row. It has at most four corners, so runs bound the cost.
+MOST_RUNS = 10_000_000
+BLOCK_RUNS = 300_000
+BLOCK_PX = 1 << 24
+
+
+def count_runs(labels: NDArray[np.uint8]) -> NDArray[np.intp]:
+    """The runs in each row. A label is 0 for no class, or 1 + the class's index."""
+    starts = labels != 0
+    starts[:, 1:] &= labels[:, 1:] != labels[:, :-1]
+    return np.asarray(np.count_nonzero(starts, axis=1))
+
+
+def write_regions(
+    path: Path,
+    classes: Sequence[str],
+    labels: Callable[[slice], NDArray[np.uint8]],
+    runs: NDArray[np.intp],
+    columns: int,
+    description: str,
+) -> None:
+    """One annotation for each class in each block of rows. Most fields are a single block."""
+    with path.open("w", encoding="utf-8") as file:
+        file.write(f'{{"type":"FeatureCollection","description":{json.dumps(description)},')
+        file.write('"features":[')
+        separator = "\n"
+        for rows in _blocks(runs, columns):
+            for feature in _features(classes, labels(rows), rows.start, description):
+                file.write(separator + json.dumps(feature, separators=(",", ":")))
+                separator = ",\n"
+        file.write("\n]}\n")
+
+
+def _blocks(runs: NDArray[np.intp], columns: int) -> Iterator[slice]:
+    """Rows that are few and simple enough to trace at once."""
+    load = np.maximum(runs / BLOCK_RUNS, columns / BLOCK_PX)
+    block_of = (np.cumsum(load) - load).astype(int)
+    for _, members in groupby(range(len(runs)), block_of.__getitem__):
+        rows = list(members)
+        yield slice(rows[0], rows[-1] + 1)
+
+
+def _features(
+    classes: Sequence[str], labels: NDArray[np.uint8], top: int, description: str
+) -> Iterator[dict[str, Any]]:
+    for label, (name, colour) in enumerate(zip(classes, class_colours(classes), strict=True), 1):
+        if polygons := outlines(labels == label, top):
+            yield {
+                "type": "Feature",
+                "geometry": {"type": "MultiPolygon", "coordinates": polygons},
+                "properties": {
+                    "objectType": "annotation",
+                    "classification": {"name": name, "color": colour},
+                    "metadata": {"description": description},
+                },
+            }
