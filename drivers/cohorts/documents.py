@@ -6,10 +6,15 @@ from pathlib import Path
 from typing import Any
 
 MAX_CLASSES = 255
+MAX_JSON_BYTES = 200_000_000
 
 
 def read_json(path: Path) -> Any:
     """Parse a JSON file, or say why it cannot be."""
+    if path.stat().st_size > MAX_JSON_BYTES:
+        raise ValueError(
+            f"{path} is over {MAX_JSON_BYTES:,} bytes. Export the annotations without detections."
+        )
     try:
         return json.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, RecursionError, ValueError) as error:

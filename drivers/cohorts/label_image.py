@@ -1,7 +1,5 @@
 """Label images: a class number per pixel, and 0 for none."""
 
-import struct
-import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,91 +9,71 @@ from numpy.typing import NDArray
 
 from bandwise.drivers.cohorts.documents import is_ignored, read_json, sorted_classes
 from bandwise.drivers.cohorts.names import canonical
+from bandwise.drivers.cubes.stack import Stack
 
-_DECODING_ERRORS = (
-    ImportError,
-    LookupError,
-    OSError,
-    SyntaxError,
-    ValueError,
-    struct.error,
-    zlib.error,
-)
 _MAX_NUMBER = 65535
 _NAMES_FOR_ZERO = {"", "background", "ignore", "none", "unlabeled", "unlabelled"}
 
 
 @dataclass(frozen=True)
 class LabelImage:
-    """The numbers as stored, and the index into `classes` that each stands for."""
+    """The image, read on demand, and the index into `classes` that each number stands for."""
 
     classes: tuple[str, ...]
     skipped: int
-    numbers: NDArray[np.unsignedinteger]
+    image: Stack
     indices: NDArray[np.int16]
 
     def labels(self, rows: slice) -> NDArray[np.int16]:
         """A strip of indices into `classes`; -1 where there is no class."""
-        strip: NDArray[np.int16] = self.indices[self.numbers[rows]]
-        return strip
+        first, stop, step = rows.indices(self.image.shape[1])
+        numbers = self.image.read([0], range(first, max(first, stop)))[0, ::step]
+        return self.indices.take(numbers.astype(np.uint16, copy=False))
 
 
 def read_label_image(path: Path, shape: tuple[int, int]) -> LabelImage:
     """Read a PNG or TIFF of `shape`, with class names from the JSON file of the same stem."""
-    numbers = _class_numbers(path, shape)
+    image = _open(path)
+    if image.shape[1:] != shape:
+        raise ValueError(
+            f"{path} is {image.shape[1]} x {image.shape[2]}, but its image is {shape[0]} x "
+            f"{shape[1]} (rows x columns). Export the labels at the image's full size."
+        )
     present = np.zeros(_MAX_NUMBER + 1, bool)
-    for row in numbers:
-        present[row] = True
+    for strip in image.strips():
+        present[_class_numbers(path, strip)] = True
     names = _names(path, [int(number) for number in np.flatnonzero(present) if number])
     kept = {number: name for number, name in names.items() if not is_ignored(name)}
     classes = sorted_classes(path, kept.values())
     indices = np.full(_MAX_NUMBER + 1, -1, np.int16)
     indices[list(kept)] = [classes.index(name) for name in kept.values()]
-    return LabelImage(classes, len(names) - len(kept), numbers, indices)
+    return LabelImage(classes, len(names) - len(kept), image, indices)
 
 
-def _class_numbers(path: Path, shape: tuple[int, int]) -> NDArray[np.unsignedinteger]:
-    try:
-        found, pixels = _decode(path, shape)
-    except _DECODING_ERRORS as error:
-        raise ValueError(f"{path} cannot be decoded ({error}). Save it again as PNG.") from None
-    if pixels is None:
+def _open(path: Path) -> Stack:
+    from bandwise.drivers.cubes.photograph import read_photograph
+    from bandwise.drivers.cubes.tiff import read_tiff
+
+    if path.suffix.lower() == ".png":
+        return read_photograph(path, colours=False)
+    return read_tiff(path, with_wavelengths=False, colours=False)
+
+
+def _class_numbers(path: Path, planes: NDArray[Any]) -> NDArray[np.uint16]:
+    """A strip's one plane, or its grey if it was saved as RGB."""
+    numbers = planes[0]
+    if len(planes) not in (1, 3, 4) or (planes[1:3] != numbers).any():
         raise ValueError(
-            f"{path} is {' x '.join(map(str, found))}, but its image is {shape[0]} x {shape[1]} "
-            "(rows x columns). Export one plane of labels at the image's full size."
+            f"{path} holds colours or channels, not class numbers. "
+            "Save it as one greyscale or indexed plane."
         )
-    if pixels.ndim == 3:
-        if pixels.shape[2] < 3 or (pixels[..., 1:3] != pixels[..., :1]).any():
-            raise ValueError(
-                f"{path} holds colours or channels, not class numbers. "
-                "Save it as a greyscale or indexed image."
-            )
-        pixels = pixels[..., 0]
-    largest = pixels.max()
-    in_range = pixels.min() >= 0 and largest <= _MAX_NUMBER
-    if not in_range or (pixels.dtype.kind == "f" and (pixels % 1).any()):
+    in_range = numbers.min() >= 0 and float(numbers.max()) <= _MAX_NUMBER
+    if not in_range or (numbers.dtype.kind == "f" and (numbers % 1).any()):
         raise ValueError(
             f"{path} holds values that are not whole numbers from 0 to {_MAX_NUMBER}. "
             "Number the classes from 1, and leave the rest 0."
         )
-    return pixels.astype(np.min_scalar_type(int(largest)), copy=False)
-
-
-def _decode(path: Path, shape: tuple[int, int]) -> tuple[tuple[int, ...], NDArray[Any] | None]:
-    """The stored shape and, only if that fits, the stored values, with no palette applied."""
-    if path.suffix.lower() == ".png":
-        from PIL.PngImagePlugin import PngImageFile  # Image.open refuses slide-sized images
-
-        with PngImageFile(path) as png:
-            found = (png.height, png.width)
-            return found, np.asarray(png) if found == shape else None
-
-    from tifffile import TiffFile
-
-    with TiffFile(path) as tiff:
-        series = tiff.series[0]
-        fits = series.shape in (shape, (*shape, 3), (*shape, 4))
-        return series.shape, series.asarray() if fits else None
+    return np.asarray(numbers, np.uint16)
 
 
 def _names(image: Path, numbers: list[int]) -> dict[int, str]:

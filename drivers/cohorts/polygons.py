@@ -14,11 +14,12 @@ class Polygons:
 
     A pixel is inside if its centre is, by the even-odd rule, which needs no valid topology.
     A centre on an edge goes to the polygon to the right or below, so neighbours never overlap.
+    A polygon with None for a class masks all others.
     """
 
     def __init__(
         self,
-        polygons: Sequence[tuple[str, Polygon]],
+        polygons: Sequence[tuple[str | None, Polygon]],
         classes: tuple[str, ...],
         shape: tuple[int, int],
         skipped: int,
@@ -26,7 +27,7 @@ class Polygons:
         self.classes = classes
         self.skipped = skipped
         self._shape = shape
-        self._class_of = np.array([classes.index(name) for name, _ in polygons])
+        self._class_of = np.array([classes.index(name) if name else -1 for name, _ in polygons])
         rings = [ring for _, polygon in polygons for ring in polygon]
         starts = np.concatenate(rings) - 0.5  # from here on, pixel centres are whole numbers
         ends = np.concatenate([np.roll(ring, -1, axis=0) for ring in rings]) - 0.5

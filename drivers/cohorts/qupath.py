@@ -10,26 +10,29 @@ from bandwise.drivers.cohorts.documents import is_ignored, read_json, sorted_cla
 from bandwise.drivers.cohorts.names import canonical
 from bandwise.drivers.cohorts.polygons import Polygon, Polygons
 
+_MASK = "ignore*"  # other starred classes, such as `Region*`, often enclose the annotations
 _MAX_OVERHANG = 0.1  # of the image's side; a pen slips over the edge, but not by more
 _WITHOUT_AREA = {"Point", "MultiPoint", "LineString", "MultiLineString"}
 
 
 def read_geojson(path: Path, shape: tuple[int, int]) -> Polygons:
     """Read the classified polygons of a file, and check that they fit an image of `shape`."""
-    polygons: list[tuple[str, Polygon]] = []
+    polygons: list[tuple[str | None, Polygon]] = []
     skipped = 0
     for number, feature in enumerate(_features(path), start=1):
         try:
             name = _class_name(feature)
-            parts = _polygons(feature["geometry"]) if name and not is_ignored(name) else []
+            masks = _MASK in name.split(": ")
+            wanted = masks or (name and not is_ignored(name))
+            parts = _polygons(feature["geometry"]) if wanted else []
         except (AttributeError, KeyError, OverflowError, TypeError, ValueError):
             raise ValueError(
                 f"{path}, object {number}: its class or its coordinates are not valid GeoJSON. "
                 "Export the annotations from QuPath again."
             ) from None
-        skipped += not parts
-        polygons += [(name, part) for part in parts]
-    classes = sorted_classes(path, (name for name, _ in polygons))
+        skipped += masks or not parts
+        polygons += [(None if masks else name, part) for part in parts]
+    classes = sorted_classes(path, (name for name, _ in polygons if name))
     _check_extent(path, np.concatenate([ring for _, part in polygons for ring in part]), shape)
     return Polygons(polygons, classes, shape, skipped)
 

@@ -75,7 +75,8 @@ class Cube:
         if stored.dtype.kind != "f" and self._stack.scale is None:
             raise ValueError(
                 f"{self.path} holds whole numbers, which cannot be {self.values} without a scale. "
-                "Add `reflectance scale factor` to its header, or pass --values counts."
+                "If they are counts, give --white and --dark; else save it as floats, or add "
+                "`reflectance scale factor` to an ENVI header."
             )
         result = self._scaled(stored)
         if self.values == "optical-density":

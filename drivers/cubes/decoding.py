@@ -29,7 +29,8 @@ def decoding(path: Path) -> Iterator[None]:
     try:
         yield
     except _DECODER_ERRORS as error:
-        raise ValueError(f"{path} cannot be decoded ({error}). Copy or save it again.") from error
+        cause = str(error).partition(" [")[0]  # tensorstore appends its source lines
+        raise ValueError(f"{path} cannot be decoded ({cause}). Copy or save it again.") from error
 
 
 def check_decodable(path: Path, rows: int, columns: int) -> None:

@@ -2,7 +2,6 @@
 
 import math
 import os
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,19 +10,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bandwise.drivers.cubes.envi_header import Header, nanometres_in
-from bandwise.drivers.cubes.stack import Stack, Values
+from bandwise.drivers.cubes import metadata
+from bandwise.drivers.cubes.envi_header import Header
+from bandwise.drivers.cubes.stack import WINDOW_BYTES, Stack
 
 DATA_TYPES = {1: "u1", 2: "i2", 3: "i4", 4: "f4", 5: "f8", 12: "u2", 13: "u4", 14: "i8", 15: "u8"}
 INTERLEAVES = ("bsq", "bil", "bip")
 DATA_SUFFIXES = ("", ".img", ".dat", ".raw", ".bin", ".bsq", ".bil", ".bip")
-WINDOW_BYTES = 4 << 20  # how much of a file is mapped at once: mapped pages count as memory
 
 
 def read_envi(path: Path, *, with_wavelengths: bool = True) -> Stack:
     """Describe the cube whose header or data file is `path`."""
-    if not path.is_file():
-        raise FileNotFoundError(f"{path} does not exist.")
     given_header = path.suffix.lower() == ".hdr"
     header = Header(path if given_header else _find_header(path))
     layout = _layout(header)
@@ -36,17 +33,22 @@ def read_envi(path: Path, *, with_wavelengths: bool = True) -> Stack:
     scale = header.number("reflectance scale factor")
     if scale is not None and not 0 < scale < math.inf:
         raise header.error(f"has a `reflectance scale factor` of {scale:g}. It must be above 0.")
-    data = data.absolute()
+    data, description = data.absolute(), header.get("description", "")
+    floating = layout.dtype.kind == "f"
     return Stack(
         path=path,
         shape=layout.shape,
         read=lambda planes, rows: layout.read(data, planes, rows),
         wavelengths_nm=header.wavelengths_nm() if with_wavelengths else None,
         bad_planes=_bad_planes(header, layout.shape[0]),
-        values=_values(header, scaled=scale is not None, floating=layout.dtype.kind == "f"),
+        values=metadata.stated_values(description, floating=floating, scaled=scale is not None),
         scale=scale,
         ignored=header.number("data ignore value"),
+        saturation=header.integer("ceiling", minimum=1) if "ceiling" in header else None,
+        clipping=metadata.clipping_counts(header.number("bit depth") or 0),
+        line_scan=layout.interleave == "bil",
         pixel_size_um=_pixel_size_um(header),
+        simulated=metadata.stated_simulated(description),
     )
 
 
@@ -117,7 +119,8 @@ def _find_header(data: Path) -> Path:
             if file.suffix.lower() == ".hdr":
                 return file
     raise ValueError(
-        f"{data} has no {data.stem}.hdr beside it. Give an ENVI cube or a recorded field."
+        f"{data} has no {data.stem}.hdr beside it. Give an ENVI cube, a TIFF, PNG or JPEG image, "
+        "an OME-Zarr or a folder of TIFFs."
     )
 
 
@@ -148,24 +151,10 @@ def _bad_planes(header: Header, bands: int) -> frozenset[int]:
     return frozenset(plane for plane, flag in enumerate(good) if not flag)
 
 
-def _values(header: Header, *, scaled: bool, floating: bool) -> Values | None:
-    """What the header plainly says that the numbers are; None if it is silent or of two minds."""
-    description = header.get("description", "").lower()
-    density = re.search(r"\b(optical[\s_-]density|absorbance)\b", description)
-    if scaled:
-        return None if density else "transmittance"
-    transmittance = re.search(r"\btransmittance\b", description)
-    doubt = re.search(r"%|\b(percent\w*|raw|counts|not?|log\w*|ln)\b", description)
-    if not floating or doubt or bool(density) == bool(transmittance):
-        return None
-    return "optical-density" if density else "transmittance"
-
-
 def _pixel_size_um(header: Header) -> float | None:
     """From `pixel size = {x, y, units=...}`, if the pixels are square and the unit is given."""
     match header.entries("pixel size"):
-        case [x, y, unit] if factor := nanometres_in(unit.rpartition("=")[2]):
+        case [x, y, unit]:
             width, height = header.parse("pixel size", x), header.parse("pixel size", y)
-            if 0 < width < math.inf and math.isclose(width, height, rel_tol=0.01):
-                return width * factor / 1e3
+            return metadata.square_pixel_um(width, height, unit.rpartition("=")[2])
     return None

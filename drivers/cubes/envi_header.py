@@ -3,16 +3,9 @@
 import re
 from pathlib import Path
 
+from bandwise.drivers.cubes.metadata import CAMERA_RANGE_NM, NANOMETRES, nanometres_in
+
 MAX_HEADER_BYTES = 2_000_000  # thousands of bands take under a tenth of this
-NANOMETRES = {
-    **dict.fromkeys(["nm", "nanometer", "nanometre"], 1.0),
-    **dict.fromkeys(["um", "\u03bcm", "micron", "micrometer", "micrometre"], 1e3),
-    **dict.fromkeys(["mm", "millimeter", "millimetre"], 1e6),
-    **dict.fromkeys(["cm", "centimeter", "centimetre"], 1e7),
-    **dict.fromkeys(["m", "meter", "metre"], 1e9),
-    "angstrom": 0.1,
-}
-CAMERA_RANGE_NM = (300, 1100)  # where numbers without a unit cannot be a spectrum in wavenumbers
 
 _NUMBER = r"(?<![\d.])(\d+(?:\.\d+)?)"
 _BAND_NAMES = [  # "Band 3 (450 nm)", "450.2 (451.0)", "Resize (Band 3) (450.2)"
@@ -20,11 +13,6 @@ _BAND_NAMES = [  # "Band 3 (450 nm)", "450.2 (451.0)", "Resize (Band 3) (450.2)"
     re.compile(rf"^{_NUMBER}()(?:\s*\([\d.]+\))?$"),
     re.compile(rf"\({_NUMBER}()\)$"),
 ]
-
-
-def nanometres_in(unit: str) -> float | None:
-    """The length of a unit as headers spell it; None if it is no length."""
-    return NANOMETRES.get(unit.strip().casefold().removesuffix("s"))
 
 
 class Header(dict[str, str]):

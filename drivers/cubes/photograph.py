@@ -31,11 +31,15 @@ def as_photograph(samples: Stack, *, alpha: bool) -> Stack:
     )
 
 
-def read_photograph(path: Path) -> Stack:
-    """Describe a PNG or JPEG. Neither can be read in part, so the first read decodes it all."""
+def read_photograph(path: Path, *, colours: bool = True) -> Stack:
+    """Describe a PNG or JPEG. Without `colours`, samples and palette indices stay as stored.
+
+    Neither format can be read in part, so the first read decodes it all.
+    """
     with decoding(path), _open(path) as image:
-        mode, alpha, (columns, rows) = image.mode, image.has_transparency_data, image.size
-    if mode not in ("RGB", "RGBA", "P"):
+        mode, count, (columns, rows) = image.mode, len(image.getbands()), image.size
+        alpha = image.has_transparency_data
+    if colours and mode not in ("RGB", "RGBA", "P"):
         kind = "a CMYK" if mode == "CMYK" else "a greyscale"
         raise ValueError(f"{path} is {kind} image. Give an RGB image, or a cube with all bands.")
     check_decodable(path, rows, columns)
@@ -43,10 +47,11 @@ def read_photograph(path: Path) -> Stack:
 
     def read(planes: Sequence[int], strip: range) -> NDArray[Any]:
         with decoding(path):
-            pixels = _decode(file, modified_ns)[strip.start : strip.stop]
-            return np.ascontiguousarray(np.moveaxis(pixels, 2, 0)[list(planes)])
+            pixels = _decode(file, modified_ns, colours or count > 1)[strip.start : strip.stop]
+        return np.ascontiguousarray(np.moveaxis(pixels, 2, 0)[list(planes)])
 
-    return as_photograph(Stack(path=path, shape=(3 + alpha, rows, columns), read=read), alpha=alpha)
+    stack = Stack(path=path, shape=(count, rows, columns), read=read)
+    return as_photograph(stack, alpha=alpha) if colours else stack
 
 
 def _open(path: Path) -> ImageFile:
@@ -56,8 +61,8 @@ def _open(path: Path) -> ImageFile:
 
 
 @lru_cache(maxsize=2)  # not held by the cube: a cohort keeps thousands of cubes open
-def _decode(path: Path, _modified_ns: int) -> NDArray[Any]:
+def _decode(path: Path, _modified_ns: int, colours: bool) -> NDArray[Any]:
     with _open(path) as image:
-        if isinstance(image, PngImageFile):  # Pillow would cut 16 bits to 8
+        if colours and isinstance(image, PngImageFile):  # Pillow would cut 16 bits to 8
             return imagecodecs.png_decode(path.read_bytes())
-        return np.asarray(image)
+        return np.atleast_3d(np.asarray(image))

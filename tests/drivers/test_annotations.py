@@ -90,6 +90,12 @@ def test_objects_without_class_or_area_are_counted(read):
     assert (annotations.labels(ALL) == 0).sum() == 25
 
 
+def test_ignore_regions_mask_what_is_under_them(read):
+    annotations = read([feature("Ignore*", [box(0, 0, 5, 20)]), feature("a", [box(0, 0, 30, 20)])])
+    assert (annotations.classes, annotations.skipped) == (("a",), 1)
+    assert (annotations.labels(ALL) == np.where(np.arange(30) < 5, -1, 0)).all()
+
+
 @pytest.mark.parametrize(
     ("document", "message"),
     [
@@ -116,6 +122,16 @@ def test_real_regions_agree_with_shapely(data):
         index = annotations.classes.index(region["properties"]["classification"]["name"])
         interior = shapely.geometry.shape(region["geometry"]).buffer(-1e-6)
         assert (labels[covered(interior, shape)] == index).all()
+
+
+def test_real_qupath_exports(data):
+    path, shape = data / "formats/TD_01_verysmall_mIF.geojson", (900, 950)
+    annotations = read_annotations(path, shape)
+    assert (annotations.classes, annotations.skipped) == (("class_1", "class_2"), 3)
+    area = shapely.from_geojson(path.read_text()).area
+    assert (annotations.labels(ALL) >= 0).sum() == pytest.approx(area, rel=0.01)
+    with pytest.raises(ValueError, match="no area with a class"):
+        read_annotations(data / "formats/qupath05.geojson", (7000, 10000))
 
 
 NUMBERS = (np.arange(600).reshape(SHAPE) % 4).astype(np.uint8)

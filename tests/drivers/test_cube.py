@@ -11,9 +11,10 @@ NM = (450, 550, 650)
 
 @pytest.fixture
 def save(tmp_path):
-    def save(name, pixels, nm=NM):
+    def save(name, pixels, nm=NM, interleave="bip", **fields):
         path = tmp_path / f"{name}.hdr"
-        envi.save_image(path, pixels.transpose(1, 2, 0), metadata={"wavelength": nm} if nm else {})
+        fields |= {"wavelength": nm} if nm else {}
+        envi.save_image(path, pixels.transpose(1, 2, 0), interleave=interleave, metadata=fields)
         return path
 
     return save
@@ -75,3 +76,64 @@ def test_unknown_values_name_the_option(save, values, message):
 def test_references_must_fit(save, shape, nm, message):
     with pytest.raises(ValueError, match=message):
         open_cube(save("raw", counts(0, (3, 4, 4))), white=save("white", counts(0, shape), nm))
+
+
+def flat(level, dtype="u2"):
+    return np.full((3, 2, 2), level, dtype)
+
+
+@pytest.mark.parametrize(
+    "pattern", ["{KIND}REF_scan_1", "{kind}Reference", "{kind}", "scan_1-{kind}", "{kind}_ref"]
+)
+def test_references_are_found_beside_the_cube(save, pattern):
+    for kind, level in {"white": 210, "dark": 10}.items():
+        save(pattern.format(kind=kind, KIND=kind.upper()), flat(level))
+    save("WHITEREF_scan_11", flat(900))
+    save("WHITEDARKREF_scan_1", flat(20))
+    path = save("scan_1", flat(60))
+    for given in (path, path.with_suffix(".img")):
+        assert (open_cube(given).transmittance([0]) == 0.25).all()
+
+
+def test_which_reference_is_never_guessed(save):
+    raw, white, _ = save("a", flat(60)), save("white", flat(110)), save("dark", flat(10))
+    assert open_cube(save("processed", flat(0.5, "f4"))).values is None
+    save("whiteReference", flat(900))
+    with pytest.raises(ValueError, match=r"white\.hdr or whiteReference\.hdr"):
+        open_cube(raw)
+    assert (open_cube(raw, white=white).transmittance([0]) == 0.5).all()
+    save("a_white", flat(210))
+    assert (open_cube(raw).transmittance([0]) == 0.25).all()
+
+
+def test_line_scan_references_are_averaged(save):
+    raw, white, dark = counts(200, (3, 6, 5)), counts(900, (3, 4, 5)), counts(0, (3, 9, 5))
+    save("WHITEREF_a", white, interleave="bil")
+    save("DARKREF_a", dark, interleave="bil")
+    white, dark = white.mean(1, keepdims=True), dark.mean(1, keepdims=True)
+    result = open_cube(save("a", raw, interleave="bil")).transmittance([0, 1, 2])
+    np.testing.assert_allclose(result, (raw - dark) / (white - dark), rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("white", "fields", "clipped"),
+    [
+        (3000, {}, [4095, 65520]),
+        (40000, {}, [65520]),
+        (3000, {"bit depth": 14}, []),
+        (3000, {"ceiling": 4000}, [4094, 4095, 65520]),
+    ],
+)
+def test_clipping_below_the_full_scale_of_the_type(save, white, fields, clipped):
+    raw = np.uint16([[[1023, 4094, 4095, 65520]]])
+    save("white", np.full_like(raw, white), [500])
+    save("dark", raw * 0, [500])
+    result = open_cube(save("a", raw, [500], **fields)).transmittance([0])
+    assert raw[np.isnan(result)].tolist() == clipped
+
+
+def test_an_envi_export_stays_simulated(save):
+    cube = open_cube(
+        save("a", flat(1, "f4"), description="Bandwise export: transmittance, simulated")
+    )
+    assert (cube.values, cube.simulated) == ("transmittance", True)
