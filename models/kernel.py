@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bandwise.models.lanes import WIDTH, above, compiled, exp, inlined, load, log10, spread, store
-from bandwise.models.maps import GLASS, INVALID, TISSUE, UNFAMILIAR
+from bandwise.models.maps import BYTE_SCALE, GLASS, INVALID, TISSUE, UNFAMILIAR
 from bandwise.models.tissue import GLASS_OD, NUCLEUS_OD, OPAQUE_OD
 
 Array = NDArray[Any]
@@ -58,6 +58,15 @@ class Rule(NamedTuple):
     whitening: Sparse  # familiar pixels lie inside the unit sphere after this
     first: Sparse  # linear, so it is applied before pooling, to fewer planes
     second: Sparse  # after pooling and rectifying; no rows for a linear classifier
+
+
+class Output(NamedTuple):
+    """The probabilities go to one of the first two; the other is empty."""
+
+    probability: Array  # float32
+    packed: Array  # uint8
+    labels: Array
+    status: Array
 
 
 @inlined
@@ -187,12 +196,15 @@ def _decide(out: Array, status: Array, sums: Array, rule: Rule, hidden: Array) -
 
 
 @compiled
-def _write(out: tuple[Array, Array, Array], row: int, decided: Array) -> None:
-    probability, labels, status = out
-    classes, _, columns = probability.shape
-    for i in range(classes):
+def _write(out: Output, row: int, decided: Array) -> None:
+    probability, packed, labels, status = out
+    classes, columns = len(decided) - 2, labels.shape[1]
+    for i in range(len(probability)):
         for x in range(columns):
             probability[i, row, x] = decided[i, x]
+    for i in range(len(packed)):
+        for x in range(columns):
+            packed[i, row, x] = np.int32(decided[i, x] * BYTE_SCALE)
     for x in range(columns):
         labels[row, x] = np.int32(decided[classes, x])
     for x in range(columns):
@@ -200,11 +212,9 @@ def _write(out: tuple[Array, Array, Array], row: int, decided: Array) -> None:
 
 
 @compiled
-def classify(
-    out: tuple[Array, Array, Array], base: Array, block: Block, rule: Rule, top: int, bottom: int
-) -> None:
+def classify(out: Output, base: Array, block: Block, rule: Rule, top: int, bottom: int) -> None:
     """The block's bands, scoring and pooling in one sweep, which writes nothing but the map."""
-    classes, rows, _ = out[0].shape
+    classes, rows = len(out.probability) + len(out.packed), len(out.labels)
     window, scores = rule.window_px, len(rule.first.bias)
     reach, columns = window // 2, base.shape[1] * WIDTH
 

@@ -13,12 +13,14 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from bandwise.models import kernel
 from bandwise.models.classifier import Classifier, planes
 from bandwise.models.lanes import WIDTH
-from bandwise.models.maps import Map
+from bandwise.models.maps import Map, PackedMap
 from bandwise.models.tissue import Pooling
 
 BLOCK_BANDS = 16  # each sweep through the features' memory takes in this many bands
 THREAD_PX = 1 << 16  # less work than this is not worth a thread
+COPY_PX = 1 << 20
 THREADS = min(cpu_count(), 8)
+_NO_BYTES, _NO_FLOATS = np.empty((0, 0, 0), np.uint8), np.empty((0, 0, 0), np.float32)
 _pool = ThreadPoolExecutor(THREADS, thread_name_prefix="kernel")
 
 
@@ -115,13 +117,24 @@ class Live:
 
     def map(self, out: Map | None = None) -> Map:
         """The field's map. Passing an earlier one as `out` overwrites it and allocates nothing."""
-        self._require_all()
         out = out or Map.empty(self._classes, self.shape)
-        if out.probability.shape != (len(self._classes), *self.shape):
+        shapes = out.probability.shape, out.labels.shape, out.status.shape
+        if shapes != ((len(self._classes), *self.shape), self.shape, self.shape):
             raise ValueError("out is the map of another model or another size of field.")
-        arrays = (out.probability, out.labels, out.status)
-        self._sweep(self.shape[0], kernel.classify, arrays, self._base, self._block(-1), self._rule)
+        self._classify(kernel.Output(out.probability, _NO_BYTES, out.labels, out.status))
         return out
+
+    def packed_map(self) -> PackedMap:
+        """The same, written straight into new arrays that are fit to send."""
+        labels, status = np.empty(self.shape, np.int8), np.empty(self.shape, np.uint8)
+        probability = np.empty((len(self._classes), *self.shape), np.uint8)
+        self._classify(kernel.Output(_NO_FLOATS, probability, labels, status))
+        return PackedMap(labels, status, probability)
+
+    def _classify(self, out: kernel.Output) -> None:
+        self._require_all()
+        block = self._block(sign=-1)
+        self._sweep(self.shape[0], THREAD_PX, kernel.classify, out, self._base, block, self._rule)
 
     def _require_all(self) -> None:
         if self.missing:
@@ -133,7 +146,12 @@ class Live:
 
     def _stage(self, band: int, frame: NDArray[Any]) -> None:
         kind = 0 if np.can_cast(frame.dtype, np.uint16) else 1
-        self._frames[kind][: len(frame), len(self._staged[kind]), : frame.shape[1]] = frame
+        slot = self._frames[kind][:, len(self._staged[kind]), : frame.shape[1]]
+
+        def copy(top: int, bottom: int) -> None:
+            slot[top:bottom] = frame[top:bottom]
+
+        self._sweep(len(frame), COPY_PX, copy)
         self._staged[kind].append(band)
 
     def _block(self, sign: int) -> kernel.Block:
@@ -143,11 +161,13 @@ class Live:
         return kernel.Block(*self._frames, sizes, weights, self._dark, self._saturation)
 
     def _fold(self, out: NDArray[np.float32], base: NDArray[np.float32], sign: int) -> None:
-        self._sweep(len(out), kernel.fold, out, base, self._block(sign))
+        self._sweep(len(out), THREAD_PX, kernel.fold, out, base, self._block(sign))
         self._staged = [], []
 
-    def _sweep(self, rows: int, function: Callable[..., None], *arguments: object) -> None:
-        threads = max(1, min(THREADS, rows * self.shape[1] // THREAD_PX))
+    def _sweep(
+        self, rows: int, least_px: int, function: Callable[..., None], *arguments: object
+    ) -> None:
+        threads = max(1, min(THREADS, rows * self.shape[1] // least_px))
         first, *others = pairwise(rows * i // threads for i in range(threads + 1))
         futures = [_pool.submit(function, *arguments, *strip) for strip in others]
         function(*arguments, *first)

@@ -1,13 +1,22 @@
 """What a classifier says about a field."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 TISSUE, GLASS, INVALID, UNFAMILIAR = range(4)
 STATUS_NAMES = ("tissue", "glass", "invalid", "unfamiliar")
+BYTE_SCALE = np.float32(255.999)  # 256 steps of equal width, each within 1/255 of its value
+
+
+class PackedMap(NamedTuple):
+    """A map as it is sent and stored, with probabilities from 0 to 255."""
+
+    labels: NDArray[np.int8]
+    status: NDArray[np.uint8]
+    probability: NDArray[np.uint8]
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,8 +38,7 @@ class Map:
     def probability_bytes(self) -> NDArray[np.uint8]:
         """The probabilities from 0 to 255, as they are sent and stored."""
         out = np.empty(self.probability.shape, np.uint8)
-        # 256 steps of equal width, each within 1/255 of its value.
-        return np.multiply(self.probability, np.float32(255.999), out=out, casting="unsafe")
+        return np.multiply(self.probability, BYTE_SCALE, out=out, casting="unsafe")
 
 
 def count_pixels(

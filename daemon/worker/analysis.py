@@ -9,7 +9,7 @@ from bandwise.daemon.protocol import ModelSummary
 from bandwise.drivers.rig.rig import Frame
 from bandwise.drivers.runs.calibration import Calibration
 from bandwise.models.colour import colour_bands, true_colour
-from bandwise.models.maps import Map
+from bandwise.models.maps import PackedMap
 from bandwise.models.model import Model
 from bandwise.models.tissue import GLASS_OD
 
@@ -51,14 +51,13 @@ class Mapper:
             len(stage.bands): stage.live(dark, whites, calibration.saturation)
             for stage in (*model.provisional, model)
         }
-        self._map = Map.empty(model.classes, dark.shape)
         self._dark, self._saturation = dark, calibration.saturation
         self._span = _span(calibration, deployed.bands[0])
         for taken, band in enumerate(model.bands, 1):
             self.push(taken, whites[band], wanted=True)
 
-    def push(self, taken: int, frame: Frame, wanted: bool) -> Map | None:
-        """Take the field's frame number `taken`, from 1. Gives a map, which the next overwrites.
+    def push(self, taken: int, frame: Frame, wanted: bool) -> PackedMap | None:
+        """Take the field's frame number `taken`, from 1. Gives a map if one is due.
 
         `wanted` is false when frames are waiting, and then only the final map is made.
         """
@@ -69,13 +68,13 @@ class Mapper:
             if taken <= needs:
                 live.push(bands[taken - 1], frame)
         if taken == len(bands) or (wanted and taken in self._stages):
-            return self._stages[taken].map(self._map)
+            return self._stages[taken].packed_map()
         # While the filter settles, clear the way for the last band.
         if wanted and FEW_BANDS < taken < len(bands):
             self._stages[len(bands)].flush()
         return None
 
-    def bare_glass(self, first: Frame) -> Map | None:
+    def bare_glass(self, first: Frame) -> PackedMap | None:
         """The final map, if the field's first frame shows that it needs no other."""
         model = self.deployed.model
         assert model.pooling
@@ -85,7 +84,8 @@ class Mapper:
             > model.pooling.least_pixels
         ):
             return None
-        return model.bare_glass(self._first(first, np.s_[:]))
+        glass = model.bare_glass(self._first(first, np.s_[:]))
+        return glass and PackedMap(glass.labels, glass.status, glass.probability_bytes())
 
     def _first(self, frame: Frame, rows: slice) -> NDArray[np.float32]:
         transmittance: NDArray[np.float32] = (frame[rows] - self._dark[rows]) / self._span[rows]

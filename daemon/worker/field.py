@@ -25,7 +25,7 @@ from bandwise.drivers.rig.rig import Band, Frame, Rig
 from bandwise.drivers.runs.calibration import Calibration
 from bandwise.drivers.runs.field import FieldInfo
 from bandwise.drivers.runs.recorder import Recorder
-from bandwise.models.maps import Map, count_pixels
+from bandwise.models.maps import PackedMap, count_pixels
 
 SPARE_BYTES = 64 << 20
 log = logging.getLogger(__name__)
@@ -126,7 +126,7 @@ class FieldRun:
             error = RuntimeError(explain(error))
         self.error = self.error or error
 
-    def _analyse(self, taken: int, band: int, frame: Frame, glass: Map | None) -> None:
+    def _analyse(self, taken: int, band: int, frame: Frame, glass: PackedMap | None) -> None:
         line, field, planned = self._line, self._info.id, len(self._plan)
         wavelength_nm = line.calibration.wavelengths_nm[band]
         line.publish(p.Band(field=field, wavelength_nm=wavelength_nm, taken=taken, planned=planned))
@@ -139,18 +139,14 @@ class FieldRun:
             bands, rgb = line.painter.paint(step)
             line.publish(p.Preview(field=field, bands=bands, step=step).carrying(rgb=rgb))
 
-    def _publish_map(self, mapper: Mapper, found: Map, bands: int, final: bool) -> None:
+    def _publish_map(self, mapper: Mapper, found: PackedMap, bands: int, final: bool) -> None:
         event = p.Map(
             field=self._info.id,
             final=final,
             bands=bands,
             model=mapper.deployed.summary,
             simulated=self._info.simulated,
-        ).carrying(
-            labels=found.labels.copy(),
-            status=found.status.copy(),
-            probability=found.probability_bytes(),
-        )
+        ).carrying(**found._asdict())
         self._line.publish(event)
         if final:
             self._seconds_to_map = time.perf_counter() - self._started

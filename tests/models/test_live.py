@@ -89,6 +89,7 @@ def assert_matches(stream, expected):
     found = stream.map()
     np.testing.assert_array_equal(found.status, status)
     np.testing.assert_allclose(found.probability, probability, atol=1e-4)
+    np.testing.assert_equal(stream.packed_map(), (found.labels, status, found.probability_bytes()))
     np.testing.assert_allclose(stream.features(), features, atol=1e-4)
     clear = np.ptp(np.sort(probability, axis=0)[-2:], axis=0) > 1e-3
     np.testing.assert_array_equal(found.labels[clear], probability.argmax(axis=0)[clear])
@@ -98,6 +99,7 @@ def assert_matches(stream, expected):
 @pytest.mark.parametrize("kind", KINDS)
 def test_equals_the_whole_cube_across_tiles_and_threads(models, kind, monkeypatch):
     monkeypatch.setattr(live, "THREAD_PX", 100)
+    monkeypatch.setattr(live, "COPY_PX", 100)
     monkeypatch.setattr(live, "THREADS", 3)
     model = models(kind)
     data = field(model, (70, 150))
