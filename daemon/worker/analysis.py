@@ -85,7 +85,7 @@ class Mapper:
         ):
             return None
         glass = model.bare_glass(self._first(first, np.s_[:]))
-        return glass and PackedMap(glass.labels, glass.status, glass.probability_bytes())
+        return PackedMap(glass.labels, glass.status, glass.probability_bytes()) if glass else None
 
     def _first(self, frame: Frame, rows: slice) -> NDArray[np.float32]:
         transmittance: NDArray[np.float32] = (frame[rows] - self._dark[rows]) / self._span[rows]

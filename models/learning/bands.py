@@ -16,13 +16,12 @@ from numpy.typing import NDArray
 from scipy.special import ndtr
 
 from bandwise.models.learning.samples import Indices, Samples
-from bandwise.models.stains import stain_spectra
 
 Floats = NDArray[np.float64]
 
 TOLERANCE = 0.01  # of balanced accuracy, against the full spectrum
 FEWEST = 3  # two stains explain any two bands, so it takes a third to notice anything else
-FAINT = 0.3  # one band must be where both stains are this faint: ink, pigment and dust are not
+BLUE_NM = 470  # one band must be this short: H&E is faint there, but ink and brown stains are not
 MOST_SEARCHED = 16  # further bands are spread evenly
 TRIED, LEADERS = 6000, 24  # subsets of each size
 RIDGES = (1e-6, 1e-4, 1e-2, 1.0)
@@ -90,15 +89,15 @@ def choose_bands(measured: Samples, varied: Samples, fold: Indices, count: int |
     if count is not None and count < len(fixed):
         raise ValueError(f"Finding tissue and nuclei takes {len(fixed)} bands, not {count}.")
     everything, most = np.arange(len(grid)), min(count or len(grid), len(grid))
-    faint = (stain_spectra(grid).max(axis=0) < FAINT) & bool(pooling)
+    blue = (grid <= BLUE_NM) & bool(pooling)
     jury, classes = _Jury(varied, fold), _Gaussians.of(varied)
     full = np.inf if count else max(jury.test(everything[None], measured, r)[0, 0] for r in RIDGES)
 
     beam, best = np.array([sorted(fixed)], np.intp), fixed
     while len(best) < min(most, MOST_SEARCHED):
         beam = _grown(beam[: max(TRIED // len(grid), 1)], len(grid))
-        if beam.shape[1] >= FEWEST and faint.any():
-            beam = beam[faint[beam].any(axis=1)]
+        if beam.shape[1] >= FEWEST and blue.any():
+            beam = beam[blue[beam].any(axis=1)]
         beam = beam[np.argsort(classes.overlap(beam), kind="stable")]
         best = beam[jury.test(beam[:LEADERS], varied)[1].argmin()].tolist()
         if len(best) >= FEWEST and jury.test(np.array([best]), measured)[0, 0] >= full - TOLERANCE:
