@@ -41,7 +41,7 @@ def classify(
 def convert(
     source: Annotated[Path, Argument(metavar="IN", help="A cube or a recorded field.")],
     out: Annotated[
-        Path, Argument(help="Ends in .ome.tif, .hdr (ENVI) or .png. With --as map, a folder.")
+        Path, Argument(metavar="OUT", help="An .ome.tif, .hdr or .png; with --as map, a folder.")
     ],
     options: dict[str, Any],
     content: Annotated[

@@ -8,15 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-Ring = list[list[int]]
+Ring = list[tuple[int, int]]
 
 
 def outlines(mask: NDArray[np.bool_], top: int = 0) -> list[list[Ring]]:
     """A valid polygon for each 4-connected region: closed rings of (x, y + top), holes last."""
     padded = np.pad(mask, 1)
     region, _ = ndimage.label(padded)
-    y, x, above_or_below = _corners(padded, region)
-    points, partner = np.column_stack([x, y + top]).tolist(), above_or_below.tolist()
+    y, x, ends = _corners(padded, region)
+    points, partner = list(zip(x.tolist(), (y + top).tolist(), strict=True)), ends.tolist()
+    above, below = region[y, x + 1].tolist(), region[y + 1, x + 1].tolist()
     polygons: dict[int, list[Ring]] = {}
     seen = bytearray(len(points) // 2)  # corners 2i and 2i + 1 are the ends of horizontal edge i
     edge = 0
@@ -29,11 +30,10 @@ def outlines(mask: NDArray[np.bool_], top: int = 0) -> list[list[Ring]]:
             corner = partner[corner ^ 1]
         ring.append(ring[0])
         # It began at its top left, with its inside below: a region, or a hole in the one above.
-        row, column = y[corner], x[corner] + 1
-        if inside := region[row + 1, column]:
-            polygons[inside] = [ring]
+        if below[corner]:
+            polygons[below[corner]] = [ring]
         else:
-            polygons[region[row, column]].append(ring[::-1])
+            polygons[above[corner]].append(ring[::-1])
     return list(polygons.values())
 
 

@@ -13,7 +13,7 @@ from bandwise.drivers.exports.outlines import outlines
 from bandwise.drivers.exports.palette import class_colours
 
 # A run is a stretch of one class along a row. It has at most four corners, so runs bound the cost.
-MOST_RUNS = 10_000_000
+MOST_RUNS = 5_000_000
 BLOCK_RUNS = 300_000
 BLOCK_PX = 1 << 24
 
@@ -40,7 +40,8 @@ def write_regions(
         separator = "\n"
         for rows in _blocks(runs, columns):
             for feature in _features(classes, labels(rows), rows.start, description):
-                file.write(separator + json.dumps(feature, separators=(",", ":")))
+                text = json.dumps(feature, separators=(",", ":"), check_circular=False)
+                file.write(separator + text)
                 separator = ",\n"
         file.write("\n]}\n")
 
