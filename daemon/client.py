@@ -28,7 +28,7 @@ class Client:
         self, station: str | Path | Connection | None = None, timeout_s: float = 6
     ) -> None:
         self._connection = station if isinstance(station, Connection) else find(station)
-        self._timeout_s = timeout_s
+        self._timeout_s, self._token = timeout_s, self._connection.token
         self._commands = self._connect(zmq.DEALER, self._connection.commands)
         self.missed = 0
         """How many events the daemon has dropped because this client read too slowly."""
@@ -168,8 +168,11 @@ class Client:
 
     def _ask(self, command: p.AnyCommand) -> tuple[p.Reply, list[Any]]:
         """A request that is sent again keeps its id, so the daemon runs it once."""
-        token, identity = self._connection.token, uuid.uuid4().hex
-        request = p.Request(protocol=p.VERSION, token=token, id=identity, command=command)
+        if not self._token:
+            with self._subscription() as (hello, _):
+                self._token = hello.session
+        identity = uuid.uuid4().hex
+        request = p.Request(protocol=p.VERSION, token=self._token, id=identity, command=command)
         for _ in range(TRIES):
             self._commands.send_multipart([b"", request.model_dump_json().encode()])
             while self._commands.poll(int(1000 * self._timeout_s / TRIES)):
@@ -204,10 +207,24 @@ class Client:
             self.missed += event.seq - last.seq - 1 if last else 0
             last = p.Event(type=event.type, session=event.session, seq=event.seq)
             yield event
-        raise ConnectionError(f"The daemon has been silent for {self._timeout_s:g} s.")
+        doubt = " It is not running, or this key is not listed."
+        raise ConnectionError(
+            f"The daemon has been silent for {self._timeout_s:g} s."
+            + (doubt if self._connection.keys and not last else "")
+        )
 
     def _connect(self, kind: int, address: str) -> zmq.Socket[bytes]:
         socket: zmq.Socket[bytes] = zmq.Context.instance().socket(kind)
         socket.linger, socket.rcvhwm = 0, QUEUED_EVENTS
-        socket.connect(address)
+        if keys := self._connection.keys:
+            socket.curve_serverkey = keys.station.encode()
+            socket.curve_publickey, socket.curve_secretkey = (
+                keys.public.encode(),
+                keys.secret.encode(),
+            )
+        try:
+            socket.connect(address)
+        except zmq.ZMQError:
+            socket.close()
+            raise ValueError(f"{address!r} is not an address like tcp://HOST:PORT.") from None
         return socket

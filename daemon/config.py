@@ -37,13 +37,16 @@ class Network(Settings):
     commands_port: int = Field(0, ge=0, le=65535)
     """0 takes any free port."""
     events_port: int = Field(0, ge=0, le=65535)
+    keys: LocalPath | None = None
+    """The folder that `bandwise keys` fills. With it, both sockets admit only listed keys."""
 
-    @field_validator("host")
-    @classmethod
-    def _loopback(cls, host: IPv4Address) -> IPv4Address:
-        if not host.is_loopback:
-            raise ValueError("must be a loopback address")
-        return host
+    @model_validator(mode="after")
+    def _keyed_beyond_loopback(self) -> Self:
+        if not self.host.is_loopback and not self.keys:
+            raise ValueError(
+                'a host beyond loopback needs keys: add keys = "keys", and run `bandwise keys`'
+            )
+        return self
 
 
 class Config(Settings):

@@ -5,18 +5,42 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Annotated
 
 from filelock import FileLock, Timeout
 from platformdirs import user_state_path
+from pydantic import Field
 
 from bandwise.daemon.protocol import Message
 
+Key = Annotated[str, Field(pattern=r"^[0-9a-zA-Z.\-:+=^!/*?&<>()\[\]{}@%$#]{40}$")]
+
+
+class Keys(Message):
+    """For CURVE, in Z85: the station's public key, and the client's own pair."""
+
+    station: Key
+    public: Key
+    secret: Key = Field(repr=False)
+
 
 class Connection(Message):
+    """With keys, the token is the daemon's session, which only a listed client can hear."""
+
     commands: str
     events: str
-    token: str
+    token: str = ""
     folder: str = ""
+    keys: Keys | None = None
+
+
+def write_private(path: Path, text: str) -> None:
+    """Whole or not at all, and at no moment readable by another user."""
+    draft = path.with_suffix(".draft")
+    draft.unlink(missing_ok=True)
+    draft.touch(mode=0o600, exist_ok=False)
+    draft.write_text(text, encoding="utf-8")
+    draft.replace(path)
 
 
 def _name_for(path: Path, suffix: str) -> Path:
@@ -47,12 +71,8 @@ def folder_lock(folder: Path) -> Path:
 @contextmanager
 def published(connection: Connection) -> Iterator[Path]:
     path = _name_for(Path(connection.folder), ".json")
-    draft = path.with_suffix(".draft")
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft.unlink(missing_ok=True)
-    draft.touch(mode=0o600)
-    draft.write_text(connection.model_dump_json(indent=2), encoding="utf-8")
-    draft.replace(path)
+    write_private(path, connection.model_dump_json(indent=2))
     try:
         yield path
     finally:
@@ -73,7 +93,7 @@ def find(station: str | Path | None = None) -> Connection:
     path = Path(station).expanduser()
     if path.suffix.lower() == ".json":
         try:
-            return Connection.model_validate_json(path.read_bytes())
+            return Connection.model_validate_json(path.read_text(encoding="utf-8-sig"))
         except ValueError:
             raise ValueError(
                 f"{path} is not a connection file. Give the daemon's folder instead."

@@ -16,7 +16,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for function in (
-    *(daemons.demo, daemons.serve),
+    *(daemons.demo, daemons.serve, daemons.keys),
     *(clients.calibrate, clients.acquire, clients.cancel, clients.status, clients.watch),
     *(learning.simulate, learning.train, learning.evaluate),
     *(files.classify, files.convert, files.info),

@@ -94,6 +94,25 @@ def serve(
     serve(settings, announce)
 
 
+def keys(
+    config: Annotated[Path, Argument(help="The station's TOML file.")],
+    clients: Annotated[list[str] | None, Argument(help="A name for each remote client.")] = None,
+    address: Annotated[str | None, Option(help="The station's name, as clients know it.")] = None,
+) -> Result:
+    """Make the keys that let other machines connect."""
+    from socket import gethostname
+
+    from bandwise.daemon.config import load_config
+    from bandwise.daemon.service.keys import make_keys
+
+    network = load_config(config).network
+    address = address or (gethostname() if network.host.is_unspecified else str(network.host))
+    files = [str(path) for path in make_keys(network, clients or [], address)]
+    lines = [f"Move {file} to its client, and pass it there as --station." for file in files]
+    data = {"folder": str(network.keys), "clients": files}
+    return Result(data, "\n".join([f"The station's keys are in {network.keys}.", *lines]))
+
+
 def _simulated(folder: Path, model: Path | None, size: str, replay: Path | None) -> Any:
     from bandwise.daemon.config import Config
 

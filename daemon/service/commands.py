@@ -25,9 +25,10 @@ class _Heading(p.Message):
 
 
 class CommandPort:
-    def __init__(self, socket: zmq.Socket[bytes], handle: Callable[[p.AnyCommand], Answer]) -> None:
-        self.socket, self._handle = socket, handle
-        self.token = secrets.token_urlsafe(32)
+    def __init__(
+        self, socket: zmq.Socket[bytes], token: str, handle: Callable[[p.AnyCommand], Answer]
+    ) -> None:
+        self.socket, self.token, self._handle = socket, token, handle
         self._replies: dict[str, tuple[int, list[Any]]] = {}
 
     def serve_one(self) -> None:

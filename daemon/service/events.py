@@ -14,7 +14,7 @@ E = TypeVar("E", bound=p.Event)
 
 class Publisher:
     def __init__(self, socket: zmq.Socket[bytes]) -> None:
-        self._socket, self._session, self._seq = socket, secrets.token_hex(8), 0
+        self._socket, self.session, self._seq = socket, secrets.token_hex(8), 0
         self._recent: dict[str, dict[str, p.Event]] = {}
         self._open: dict[str, dict[str, p.Event]] = {}
 
@@ -24,7 +24,7 @@ class Publisher:
 
     def publish(self, event: E) -> E:
         self._seq += 1
-        stamp = {"session": self._session, "seq": self._seq, "time": time.time()}
+        stamp = {"session": self.session, "seq": self._seq, "time": time.time()}
         event = event.model_copy(update=stamp)
         self._socket.send_multipart(event.frames(), copy=False)
         if isinstance(event, p.Start):

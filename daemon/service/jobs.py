@@ -16,28 +16,38 @@ class Job:
         self.done: p.Done | None = None
         self.cancelled = False
         self.with_worker = False
+        self.begun = False
+        """Whether the worker has shown any sign of the current order."""
+        self._taken_back = False
         self._stops_before = 0
 
     def order(self) -> Order:
         """What is left to do."""
         command, taken = self.command, len(self.stops)
-        self.with_worker, self._stops_before = True, taken
+        self.with_worker, self.begun, self._stops_before = True, False, taken
         if isinstance(command, p.Acquire):
             left = {"fields": command.fields - taken, "positions_um": command.positions_um[taken:]}
             command = command.model_copy(update=left)
         return Order(self.id, command)
+
+    def take_back(self) -> bool:
+        """Keep an order that a dead worker never began. Only once: the order may be the cause."""
+        if self.begun or self.cancelled or self._taken_back:
+            return False
+        self.with_worker, self._taken_back = False, True
+        return True
 
     def outcome(self, status: str, reason: str) -> p.Done | None:
         """The job's end, given how its order ended; None if it goes on past a failed field."""
         self.with_worker = False
         failed = [stop for stop in self.stops if stop.status == "failed"]
         if self.cancelled or status == "cancelled":
-            return p.Done(job=self.id, status="cancelled")
+            return p.Done(job=self.id, status="cancelled", reason=reason)
         if status == "refused" and not self.stops:
             return p.Done(job=self.id, status="refused", reason=reason)
-        if status == "complete" and not failed:
-            return p.Done(job=self.id, status="complete")
         left = isinstance(self.command, p.Acquire) and len(self.stops) < self.command.fields
+        if not failed and (status == "complete" or (self.stops and not left)):
+            return p.Done(job=self.id, status="complete")
         hopeless = failed[-FAILURES_IN_A_ROW:] == self.stops[-FAILURES_IN_A_ROW:] and (
             len(failed) >= FAILURES_IN_A_ROW
         )

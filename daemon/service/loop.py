@@ -2,6 +2,7 @@
 
 import logging
 import os
+import secrets
 import time
 from collections.abc import Callable
 from typing import Any
@@ -13,6 +14,7 @@ from bandwise.daemon.config import Config
 from bandwise.daemon.service.commands import Answer, CommandPort
 from bandwise.daemon.service.events import Publisher
 from bandwise.daemon.service.jobs import Job
+from bandwise.daemon.service.keys import Gate
 from bandwise.daemon.service.supervisor import WorkerProcess
 from bandwise.daemon.worker import link
 
@@ -24,9 +26,18 @@ log = logging.getLogger(__name__)
 
 
 class Service:
-    def __init__(self, config: Config, commands: zmq.Socket[bytes], events: zmq.Socket[bytes]):
-        self._config, self._events = config, events
-        self.port, self._publisher = CommandPort(commands, self._handle), Publisher(events)
+    def __init__(
+        self,
+        config: Config,
+        commands: zmq.Socket[bytes],
+        events: zmq.Socket[bytes],
+        gate: Gate | None,
+    ) -> None:
+        self._config, self._events, self._gate = config, events, gate
+        self._publisher = Publisher(events)
+        # Behind a gate the key is the secret, and the token only tells one run from the next.
+        token = self._publisher.session if gate else secrets.token_urlsafe(32)
+        self.port = CommandPort(commands, token, self._handle)
         self._model = config.model
         self._worker: WorkerProcess | None = None
         self._ready = False
@@ -57,11 +68,14 @@ class Service:
             self._last_beat = time.monotonic()
             self._next_beat = self._last_beat + p.HEARTBEAT_S
         sockets = [self.port.socket, self._events, *([self._worker.inbox] if self._worker else [])]
+        sockets += [self._gate.socket] if self._gate else []
         readable = zmq.select(
             sockets, [], [], min(max(self._next_beat - time.monotonic(), 0.001), 0.05)
         )[0]
         if self._worker and self._worker.inbox in readable and (event := self._worker.receive()):
             self._hear(self._worker, event)
+        if self._gate and self._gate.socket in readable:
+            self._gate.serve_one()
         if self.port.socket in readable:
             self.port.serve_one()
         if self._events in readable and self._events.recv().startswith(b"\x01"):
@@ -73,11 +87,13 @@ class Service:
             self._worker = None
             self._bury(reason)
         if self.stopping:
-            self._cancel()
             if self._worker:
                 self._worker.dismiss()
+            self._cancel()
         elif not self._worker and time.monotonic() >= self._start_at:
-            self._worker = WorkerProcess(self._events.context, self._config, self._model)
+            self._worker = WorkerProcess(
+                self._events.context, self._config, self._model, restarted=bool(self._station)
+            )
             self._start_at = time.monotonic() + RETRY_S
         elif self._worker and self._ready and self._job and not self._job.with_worker:
             self._worker.tell(self._job.order())
@@ -89,7 +105,8 @@ class Service:
             log.error("Restarting the worker. %s", reason)
         for stop in self._publisher.unfinished(reason):
             self._relay(stop)
-        if self._job and (self._job.with_worker or self._start_at):
+        job = self._job
+        if job and (self._start_at or (job.with_worker and not job.take_back())):
             self._conclude("failed", reason)
         self._ready, self._problem = False, reason
 
@@ -99,19 +116,22 @@ class Service:
         elif not isinstance(event, link.Ready):
             self._relay(event)
         elif not event.station:
-            if not self._station:
+            if not self._station and not self.stopping:
                 raise (ValueError if event.status == "refused" else RuntimeError)(event.reason)
             worker.dismiss(event.reason)
         else:
             self._station, self._model, self._start_at = event.station, event.model, 0
-            self._ready, self._problem = not event.restart, ""
+            self._ready, self._problem = not event.restart, event.problem
             if self._job and self._job.with_worker:
                 self._conclude(event.status, event.reason)
             if event.restart:
+                self._problem = event.reason
                 worker.dismiss(event.reason or "It was told to stop.")
 
     def _relay(self, event: p.Event) -> None:
         event = self._publisher.publish(event)
+        if self._job:
+            self._job.begun = True
         if isinstance(event, p.Stop) and self._job:
             self._job.stops.append(event)
             level = logging.WARNING if event.status == "failed" else logging.INFO

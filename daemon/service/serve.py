@@ -11,6 +11,7 @@ import zmq
 from bandwise.daemon.config import Config
 from bandwise.daemon.connection import Connection, exclusive, folder_lock, published
 from bandwise.daemon.service.commands import MOST_BYTES
+from bandwise.daemon.service.keys import Gate
 from bandwise.daemon.service.loop import Service
 
 QUEUED_MESSAGES = 32  # for each client; what a slower one misses, it can ask for
@@ -26,17 +27,24 @@ def serve(config: Config, announce: Callable[[dict[str, str | None]], None]) -> 
             stack.enter_context(exclusive(config.rig.cfg))
         _start_log(config)
         context = stack.enter_context(zmq.Context())
+        network, gate = config.network, None
+        if network.keys:
+            gate = Gate(stack.enter_context(context.socket(zmq.REP)), network.keys)
         commands, events = (stack.enter_context(context.socket(k)) for k in (zmq.ROUTER, zmq.XPUB))
         commands.maxmsgsize, events.maxmsgsize, events.xpub_verbose = 8 * MOST_BYTES, 4096, 1
-        network = config.network
+        if gate:
+            gate.guard(commands)
+            gate.guard(events)
         addresses = {
             "commands": _bind(commands, f"tcp://{network.host}:{network.commands_port}"),
             "events": _bind(events, f"tcp://{network.host}:{network.events_port}"),
         }
-        service = Service(config, commands, events)
+        service = Service(config, commands, events, gate)
         folder = str(config.folder.resolve())
+        local = {name: at.replace("//0.0.0.0:", "//127.0.0.1:") for name, at in addresses.items()}
+        keys = gate.local if gate else None
         path = stack.enter_context(
-            published(Connection(**addresses, token=service.port.token, folder=folder))
+            published(Connection(**local, token=service.port.token, folder=folder, keys=keys))
         )
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: setattr(service, "stopping", True))

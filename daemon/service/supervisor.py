@@ -13,16 +13,21 @@ from bandwise.daemon import protocol as p
 from bandwise.daemon.config import Config
 from bandwise.daemon.worker import link, process
 
-SILENCE_S = 60  # without a pulse: an adapter has hung while holding the interpreter
-
 
 class WorkerProcess:
-    def __init__(self, context: zmq.Context[zmq.Socket[bytes]], config: Config, model: Path | None):
+    def __init__(
+        self,
+        context: zmq.Context[zmq.Socket[bytes]],
+        config: Config,
+        model: Path | None,
+        restarted: bool,
+    ) -> None:
         self.inbox = context.socket(zmq.PULL)
         self.inbox.rcvhwm, self.inbox.linger = link.QUEUED_EVENTS, 0
         self.inbox.bind("tcp://127.0.0.1:0")
         self._secret = secrets.token_bytes(32)
-        launch = link.Launch(config, model, self.inbox.get_string(zmq.LAST_ENDPOINT), self._secret)
+        address = self.inbox.get_string(zmq.LAST_ENDPOINT)
+        launch = link.Launch(config, model, restarted, address, self._secret)
         spawn = multiprocessing.get_context("spawn")
         theirs, self._pipe = spawn.Pipe(duplex=False)
         self._process = spawn.Process(target=process.main, args=(launch, theirs), name="worker")
@@ -56,7 +61,7 @@ class WorkerProcess:
     def ended(self) -> str | None:
         """Why it ended, once it has and its last events have been received."""
         now = time.monotonic()
-        if now > self._heard + SILENCE_S:
+        if now > self._heard + link.SILENCE_S:
             self.dismiss("The worker stopped answering, probably inside a device adapter.")
         if self._dismissed and now > self._dismissed[0]:
             self._process.kill()

@@ -7,7 +7,6 @@ they finish this one.
 
 import logging
 import shutil
-import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import CancelledError
@@ -20,6 +19,7 @@ from bandwise.daemon import protocol as p
 from bandwise.daemon.errors import explain
 from bandwise.daemon.worker.analysis import Mapper, Painter
 from bandwise.daemon.worker.lanes import Lane
+from bandwise.daemon.worker.link import Cancellation
 from bandwise.drivers.rig.checks import FrameChecks
 from bandwise.drivers.rig.rig import Band, Frame, Rig
 from bandwise.drivers.runs.calibration import Calibration
@@ -61,7 +61,7 @@ class FieldRun:
         self._broken: set[Lane] = set()
         self.error: Exception | None = None
 
-    def acquire(self, cancelled: threading.Event) -> None:
+    def acquire(self, cancellation: Cancellation) -> None:
         """Returns when the rig is free. The stop follows once all is on disk."""
         line, info = self._line, self._info
         self._started = time.perf_counter()
@@ -79,12 +79,12 @@ class FieldRun:
         )
         self._hand(line.scribe, partial(self._open, self._plan))
         try:
-            self._take_bands(cancelled)
+            self._take_bands(cancellation)
         except Exception as error:
             self.error = self.error or error
         line.analyst.submit(lambda: line.scribe.submit(self._stop))
 
-    def _take_bands(self, cancelled: threading.Event) -> None:
+    def _take_bands(self, cancellation: Cancellation) -> None:
         line, calibration = self._line, self._line.calibration
         plan = [
             Band(calibration.wavelengths_nm[i], calibration.exposures_ms[i]) for i in self._plan
@@ -101,8 +101,8 @@ class FieldRun:
                 self._hand(line.scribe, partial(self._write_band, band, frame))
                 if self.error or glass:
                     return
-                if cancelled.is_set() and taken < len(plan):
-                    raise CancelledError("It was cancelled.")
+                if taken < len(plan):
+                    cancellation.check()
 
     def _hand(self, lane: Lane, task: Callable[[], None]) -> None:
         """A lane that has failed does no more for this field; the other goes on."""

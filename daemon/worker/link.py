@@ -5,6 +5,7 @@ over ZeroMQ, which carries maps without copying them.
 """
 
 import threading
+from concurrent.futures import CancelledError
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -14,12 +15,14 @@ from bandwise.daemon import protocol as p
 from bandwise.daemon.config import Config
 
 PULSE_S = 0.2
+SILENCE_S = 60  # without a pulse: an adapter has hung while holding the interpreter
 QUEUED_EVENTS = 16
 
 
 class Launch(NamedTuple):
     config: Config
     model: Path | None
+    restarted: bool
     address: str
     secret: bytes
 
@@ -27,6 +30,19 @@ class Launch(NamedTuple):
 class Order(NamedTuple):
     job: str
     command: p.Work
+
+
+class Cancellation:
+    """Any thread, or a signal handler, may ask. The first reason stands."""
+
+    reason = ""
+
+    def ask(self, reason: str) -> None:
+        self.reason = self.reason or reason
+
+    def check(self) -> None:
+        if self.reason:
+            raise CancelledError(self.reason)
 
 
 class Pulse(p.Event):
@@ -43,6 +59,7 @@ class Ready(p.Event):
     status: p.Ending | Literal["refused"] = "complete"
     reason: str = ""
     restart: bool = False
+    problem: str = ""
 
 
 class Log(p.Event):

@@ -1,5 +1,6 @@
 """The worker's life: it starts, takes orders one at a time, and never outlives its service."""
 
+import faulthandler
 import logging
 import os
 import queue
@@ -14,7 +15,17 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from bandwise.daemon.errors import BAD_INPUT, explain
-from bandwise.daemon.worker.link import PULSE_S, Launch, Log, Order, Outbox, Pulse, Ready
+from bandwise.daemon.worker.link import (
+    PULSE_S,
+    SILENCE_S,
+    Cancellation,
+    Launch,
+    Log,
+    Order,
+    Outbox,
+    Pulse,
+    Ready,
+)
 from bandwise.drivers.rig.errors import DeviceError, RigError
 
 if TYPE_CHECKING:
@@ -34,15 +45,17 @@ class _Worker(logging.Handler):
         super().__init__()
         self._launch, self._pipe, self._outbox = launch, pipe, Outbox(launch)
         self._orders = queue.SimpleQueue[Order | None]()
-        self._cancelled = threading.Event()
+        self._cancellation = Cancellation()
         self._leave_by: float | None = None
         self._station: Station | None = None
 
     def run(self) -> None:
         logging.basicConfig(handlers=[self], level=logging.INFO, format="%(message)s")
         logging.captureWarnings(True)
-        signal.signal(signal.SIGINT, lambda *_: self._cancelled.set())
-        signal.signal(signal.SIGTERM, lambda *_: self._leave())
+        signal.signal(
+            signal.SIGINT, lambda *_: self._cancellation.ask("It was cancelled by Ctrl-C.")
+        )
+        signal.signal(signal.SIGTERM, lambda *_: self._leave("The worker was stopped by SIGTERM."))
         for task in (self._listen, self._watch):
             threading.Thread(target=task, daemon=True).start()
         self._attempt(self._start)
@@ -59,14 +72,14 @@ class _Worker(logging.Handler):
     def _start(self) -> None:
         from bandwise.daemon.worker.station import Station  # slow: the pulse starts first
 
-        self._station = Station(self._launch, self._outbox.send, self._cancelled)
+        self._station = Station(self._launch, self._outbox.send, self._cancellation)
 
     def _attempt(self, task: Callable[[], object]) -> None:
         outcome: dict[str, Any] = {}
         try:
             task()
-        except CancelledError:
-            outcome = {"status": "cancelled"}
+        except CancelledError as error:
+            outcome = {"status": "cancelled", "reason": str(error)}
         except BAD_INPUT as error:
             outcome = {"status": "refused", "reason": explain(error)}
         except Exception as error:
@@ -79,32 +92,44 @@ class _Worker(logging.Handler):
             outcome["restart"] = True
         if station := self._station:
             outcome |= {"station": station.describe(), "model": station.model_path}
+            outcome["problem"] = station.problem
         self._outbox.send(Ready(**outcome))
 
-    def _leave(self) -> None:
+    def _leave(self, reason: str) -> None:
         self._leave_by = self._leave_by or time.monotonic() + GRACE_S
-        self._cancelled.set()
+        self._cancellation.ask(f"{reason} Take the field again.")
         self._orders.put(None)
 
     def _listen(self) -> None:
         try:
             while (message := self._pipe.recv()) != "leave":
                 if message == "cancel":
-                    self._cancelled.set()
+                    self._cancellation.ask("It was cancelled.")
                 else:
-                    self._cancelled.clear()
+                    self._cancellation.reason = ""
                     self._orders.put(message)
         except (EOFError, OSError):
             self._outbox.abandoned = True
-        self._leave()
+        self._leave("The daemon was stopped.")
 
     def _watch(self) -> None:
-        while self._leave_by is None or time.monotonic() < self._leave_by:
-            self._outbox.send(Pulse(hung=self._station.rig.calls.hung() if self._station else None))
+        hung = None
+        while self._leave_by is None or (time.monotonic() < self._leave_by and not hung):
+            # This timer needs no interpreter, so it ends even an orphan whose adapter holds that.
+            faulthandler.dump_traceback_later(SILENCE_S + 2 * GRACE_S, exit=True)
+            hung = self._station.rig.calls.hung() if self._station else None
+            self._outbox.send(Pulse(hung=hung))
             time.sleep(PULSE_S)
-        # The main thread is stuck in a device. The shutter may be another one, that still answers.
-        if self._station:
-            closing = threading.Thread(target=self._station.rig.core.setShutterOpen, args=[False])
-            closing.start()
-            closing.join(1)
+        # The main thread is stuck in a device. The shutter may be another one, that still answers,
+        # and the field before this one may still be on its way to the disk.
+        if station := self._station:
+            _within(1, partial(station.rig.core.setShutterOpen, False))
+            _within(GRACE_S, station.drain)
+        _within(1, self._outbox.close)
         os._exit(1)
+
+
+def _within(seconds: float, task: Callable[[], object]) -> None:
+    thread = threading.Thread(target=task, daemon=True)
+    thread.start()
+    thread.join(seconds)

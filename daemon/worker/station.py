@@ -1,19 +1,21 @@
 """The rig with its calibration and its model, and the work that can be ordered of them."""
 
 import logging
-import threading
+import shutil
 from collections.abc import Callable
-from concurrent.futures import CancelledError
+from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import chain, repeat, zip_longest
 from pathlib import Path
 
 from bandwise.daemon import protocol as p
+from bandwise.daemon.errors import BAD_INPUT, explain
 from bandwise.daemon.microscope import open_microscope
 from bandwise.daemon.worker.analysis import Deployed, Mapper, Painter
 from bandwise.daemon.worker.field import FieldRun, Pipeline
 from bandwise.daemon.worker.lanes import Lane
-from bandwise.daemon.worker.link import Launch, Order
+from bandwise.daemon.worker.link import Cancellation, Launch, Order
+from bandwise.drivers.atomic import replacing
 from bandwise.drivers.rig.calibrate import calibrate, stale_reason
 from bandwise.drivers.rig.checks import FrameChecks
 from bandwise.drivers.runs.calibration import Calibration, load_calibration
@@ -27,9 +29,9 @@ log = logging.getLogger(__name__)
 
 class Station:
     def __init__(
-        self, launch: Launch, publish: Callable[[p.Event], None], cancelled: threading.Event
+        self, launch: Launch, publish: Callable[[p.Event], None], cancellation: Cancellation
     ) -> None:
-        self._config, self._publish, self._cancelled = launch.config, publish, cancelled
+        self._config, self._publish, self._cancellation = launch.config, publish, cancellation
         self._microscope = open_microscope(self._config)
         self.rig = self._microscope.rig
         self._shape, self._pixel_size_um = self.rig.shape, self.rig.pixel_size_um
@@ -37,7 +39,14 @@ class Station:
         self._analyst, self._scribe = Lane("analyst", depth), Lane("scribe", depth)
         self._pipeline: Pipeline | None = None
         self._calibration = self._newest_calibration()
-        self._use_model(launch.model)
+        try:
+            self._use_model(launch.model)
+        except BAD_INPUT as error:
+            if not launch.restarted:
+                raise
+            self._use_model(None)
+            self.problem = f"Fields get no map until you choose a model again. {explain(error)}"
+            log.error("%s", self.problem)
 
     def describe(self) -> p.Station:
         return p.Station(
@@ -50,7 +59,7 @@ class Station:
         )
 
     def do(self, order: Order) -> None:
-        self.rig.filter.warm_up()
+        self._warm_up()
         match order.command:
             case p.Calibrate():
                 self._calibrate(order.job)
@@ -63,6 +72,11 @@ class Station:
                 self._use_model(None if name is None else self._model_named(name))
             case p.Inject(fault=fault, band=band):
                 self._microscope.inject(fault, band)
+
+    def drain(self) -> None:
+        """Wait until every field that has left the rig is on disk and has its stop."""
+        self._analyst.drain()
+        self._scribe.drain()
 
     def close(self) -> None:
         self.rig.close()
@@ -96,16 +110,38 @@ class Station:
                 verdict=model.card.verdict,
             )
             deployed = Deployed(model, summary, bands)
-        self.model_path, self._deployed = path, deployed
+        self.model_path = self._keep(path) if path else None
+        self._deployed, self.problem = deployed, ""
         self._prepare()
+
+    def _keep(self, model: Path) -> Path:
+        """A copy for the next worker, which is to use this model whatever becomes of its file."""
+        folder = self._config.folder / "model-in-use"
+        with suppress(OSError):  # on a full disk, the file itself must do
+            with replacing(folder, overwrite=True) as draft:
+                draft.mkdir()
+                shutil.copyfile(model, draft / model.name)
+            return folder / model.name
+        return model
+
+    def _warm_up(self) -> None:
+        """It can take minutes, so a cancel ends the wait."""
+        core, calls, settings = self.rig.core, self.rig.calls, self.rig.filter.settings
+
+        def over() -> bool:
+            now = {name: str(core.getProperty(settings.device, name)) for name in settings.ready}
+            return now == settings.ready or bool(self._cancellation.reason)
+
+        with calls.to("The filter", "warm up", settings.warm_up_s):
+            calls.until(over, f"it did not report {settings.ready}", settings.warm_up_s)
+        self._cancellation.check()
 
     def _calibrate(self, job: str) -> None:
         grid_nm = self._config.wavelengths_nm
 
         def progress(band: int) -> None:
             self._publish(p.Progress(job=job, done=band + 1, total=len(grid_nm)))
-            if self._cancelled.is_set():
-                raise CancelledError
+            self._cancellation.check()
 
         path = self._config.folder / "calibrations" / f"{_stamp()}.zarr"
         self._calibration = calibrate(self.rig, grid_nm, path, progress)
@@ -119,7 +155,7 @@ class Station:
             return
         first = deployed.bands if deployed else []
         order = _order(first + colour_bands(calibration.wavelengths_nm), len(calibration.white))
-        self.rig.filter.warm_up()
+        self._warm_up()
         self.rig.filter.tune(calibration.wavelengths_nm[order[0]])
         self._pipeline = Pipeline(
             rig=self.rig,
@@ -154,8 +190,7 @@ class Station:
         runs: list[FieldRun] = []
         try:
             for position_um in command.positions_um or repeat(None, command.fields):
-                if self._cancelled.is_set():
-                    raise CancelledError
+                self._cancellation.check()
                 rig.move(position_um)
                 rig.wait_for_stages()
                 info = FieldInfo(
@@ -169,13 +204,12 @@ class Station:
                 )
                 path = self._config.folder / "fields" / f"{info.id}.zarr"
                 runs = [*runs[-8:], FieldRun(line, job, info, path, command.bands == "all")]
-                runs[-1].acquire(self._cancelled)
+                runs[-1].acquire(self._cancellation)
                 if any(run.error for run in runs):
                     break
                 rig.filter.tune(first_nm)  # it settles while the stage moves, or while idle
         finally:
-            self._analyst.drain()
-            self._scribe.drain()
+            self.drain()
         for run in runs:
             if run.error:
                 raise run.error
