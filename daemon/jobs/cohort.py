@@ -57,7 +57,7 @@ class _Image(NamedTuple):
 
 
 def load_cohort(
-    path: Path,
+    source: Path | Manifest,
     *,
     nuclei: bool = False,
     window_px: int | None = None,
@@ -66,7 +66,8 @@ def load_cohort(
     **defaults: Any,
 ) -> Cohort:
     """`defaults` are options of `open_cube`, for the rows of a manifest that give none."""
-    data = read_cohort(path)
+    data = source if isinstance(source, Manifest) else read_cohort(source)
+    path = data.path
     if isinstance(data, Manifest):
         window_px = window_px or (NUCLEI_WINDOW_PX if nuclei else WINDOW_PX)
         cohort = _from_images(data, nuclei, window_px, seed, progress, defaults)
