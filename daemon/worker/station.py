@@ -135,6 +135,7 @@ class Station:
         with calls.to("The filter", "warm up", settings.warm_up_s):
             calls.until(over, f"it did not report {settings.ready}", settings.warm_up_s)
         self._cancellation.check()
+        self.rig.filter.warm_up()  # its other checks, now without the wait
 
     def _calibrate(self, job: str) -> None:
         grid_nm = self._config.wavelengths_nm

@@ -1,6 +1,10 @@
 """A real daemon with a model, seen through the Python client."""
 
+import os
+import pickle
 import shutil
+import subprocess
+import sys
 from contextlib import closing
 from itertools import islice
 
@@ -155,6 +159,45 @@ def test_switching_models(client, folder, model_file):
     shutil.copy(model_file, folder / "models")
     client.use_model(model_file.name)
     assert client.status().station.model.name == model_file.name
+
+
+def test_no_name_leads_out_of_the_models_folder(client, folder, model_file):
+    shutil.copy(model_file, folder / "outside.model")
+    before = client.status().station
+    for name in ("../outside.model", "..\\outside.model", str(folder / "outside.model"), "..", ""):
+        with pytest.raises(ValueError, match="has no"):
+            client.use_model(name)
+    assert client.status().station == before
+
+
+def test_a_damaged_model_is_refused_and_runs_no_code(client, folder, model_file):
+    class Trap:
+        def __reduce__(self):
+            return os.mkdir, (str(folder / "sprung"),)
+
+    whole, before = model_file.read_bytes(), client.status()
+    for content in (b"", whole[: len(whole) // 2], whole[::-1], pickle.dumps(Trap())):
+        (folder / "models" / "bad.model").write_bytes(content)
+        with pytest.raises(ValueError, match=r"bad\.model"):
+            client.use_model("bad.model")
+    assert not (folder / "sprung").exists()
+    assert client.status() == before
+    (stop,) = client.acquire(bands="model")
+    assert client.map(stop.field).model == before.station.model
+
+
+def test_a_killed_subscriber_disturbs_nobody(client, folder):
+    script = (
+        "import sys, zmq; s = zmq.Context().socket(zmq.SUB); s.connect(sys.argv[1]);"
+        "s.subscribe(b''); s.recv(); print(flush=True); sys.stdin.read()"
+    )
+    command = [sys.executable, "-c", script, find(folder).events]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as subscriber:
+        subscriber.stdout.readline()
+        job = client.run(p.Acquire(fields=3, bands="model"))
+        until(p.Map, job)
+        subscriber.kill()
+        assert [stop.status for stop in only(p.Stop, job)] == ["complete"] * 3
 
 
 def test_a_wrong_token(client, folder):

@@ -13,6 +13,7 @@ import pytest
 
 from bandwise.daemon import Client
 from bandwise.daemon import protocol as p
+from bandwise.daemon.connection import exclusive
 
 PROGRAM = shutil.which("bandwise", path=sysconfig.get_path("scripts"))
 CONFIG = """
@@ -80,6 +81,14 @@ def test_a_stations_day(bandwise, tmp_path):
     assert not file.exists()
     assert not psutil.pid_exists(status["worker_pid"])
     assert "No daemon is running" in bandwise("status", *here, code=1)["error"]
+
+
+def test_a_rig_in_use_is_refused_whatever_the_folder(bandwise, tmp_path):
+    (tmp_path / "scope.cfg").touch()
+    (tmp_path / "station.toml").write_text("[rig]\ncfg = 'scope.cfg'\nfilter.device = 'Filter'")
+    with exclusive(tmp_path / "scope.cfg"):
+        error = bandwise("serve", tmp_path / "station.toml", code=2)["error"]
+    assert f"daemon is using {tmp_path / 'scope.cfg'}" in error
 
 
 @pytest.mark.parametrize(

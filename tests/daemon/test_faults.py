@@ -2,7 +2,9 @@
 
 import os
 import shutil
+import threading
 import time
+from concurrent.futures import CancelledError
 from contextlib import closing
 from pathlib import Path
 
@@ -10,9 +12,11 @@ import numpy as np
 import psutil
 import pytest
 
-from bandwise.daemon import Config, launched
+from bandwise.daemon import Client, Config, launched
 from bandwise.daemon import protocol as p
 from bandwise.daemon.testing import QUICK
+from bandwise.daemon.worker.link import Cancellation, Launch, Order
+from bandwise.daemon.worker.station import Station
 from bandwise.drivers import open_cube, read_field
 from bandwise.models import load_model
 
@@ -91,6 +95,7 @@ class TestTheWorker:
             ("lamp-fails", 0, "failed", "Check the lamp"),
             ("lamp-fails", 7, "failed", "Check the lamp"),
             ("adapter-crashes", 2, "failed", "a device adapter crashed"),
+            ("lamp-drifts", 2, "failed", "the lamp has drifted"),
             ("disk-full", 0, "failed", "Free some space"),
             ("disk-full", 7, "failed", "Free some space"),
             ("cancel", 0, "cancelled", "cancelled"),
@@ -147,6 +152,16 @@ class TestTheWorker:
         assert "choose a model again" in client.status().problem
 
 
+def test_cancel_ends_a_warm_up(tmp_path):
+    config, cancellation = Config(folder=tmp_path, simulator=SIMULATOR), Cancellation()
+    with closing(Station(Launch(config, None, False, "", b""), print, cancellation)) as station:
+        cold = {"ready": {"Wavelength": "never"}, "warm_up_s": PATIENCE_S}
+        station.rig.filter.settings = station.rig.filter.settings.model_copy(update=cold)
+        threading.Timer(0.05, cancellation.ask, ["Enough."]).start()
+        with pytest.raises(CancelledError, match="Enough"):
+            station.do(Order("job", p.Calibrate()))
+
+
 def test_the_service_is_killed_and_then_stopped(config, tmp_path):
     """A camera that stalls, with all the time in the world, holds each field open."""
     slow = config.simulator.model_copy(update={"timeout_s": 600})
@@ -158,10 +173,11 @@ def test_the_service_is_killed_and_then_stopped(config, tmp_path):
         (good,), worker_pid = client.acquire(), client.status().worker_pid
         before = contents(good.path)
         client.inject("camera-stalls", 2)
-        job = client.run(p.Acquire())
+        impatient = Client(tmp_path, timeout_s=3)
+        job = impatient.run(p.Acquire())
         start = next(event for event in job if isinstance(event, p.Start))
-        eventually(shutter.exists)
         next(event for event in job if isinstance(event, p.Band) and event.taken == 2)
+        assert shutter.exists()
         daemon.process.kill()
         eventually(lambda: gone(worker_pid))
         assert not shutter.exists()
@@ -169,6 +185,7 @@ def test_the_service_is_killed_and_then_stopped(config, tmp_path):
         assert (field.status, len(field.wavelengths_nm)) == ("partial", 2)
         with pytest.raises(ConnectionError, match="silent"):
             list(job)
+        impatient.close()
 
     shutter.touch()  # as if the worker had been killed too
     slow = slow.model_copy(update={"settle_ms": 100})

@@ -1,6 +1,7 @@
 """The wire, as a program without our client sees it."""
 
 import json
+import random
 import re
 import subprocess
 import sys
@@ -10,7 +11,7 @@ import numpy as np
 import pytest
 import zmq
 
-from bandwise.daemon import Config, launched
+from bandwise.daemon import Client, Config, launched
 from bandwise.daemon import protocol as p
 from bandwise.daemon.connection import find
 from bandwise.daemon.testing import QUICK
@@ -82,6 +83,8 @@ def test_the_documented_subscriber_and_commander(connection, tmp_path):
         ({"name": "status"}, {"token": ""}, "unauthorised", "token"),
         ({"name": "status"}, {"protocol": 2}, "malformed", "protocol 1"),
         (b"status", {}, "malformed", "JSON"),
+        pytest.param(b" " * (5 << 20), {}, "malformed", "at most 4 MB", id="oversized"),
+        pytest.param(b"[" * 100_000, {}, "malformed", "JSON", id="nested"),
         (b"", {}, "malformed", "JSON"),
         ({"name": "aquire"}, {}, "malformed", "'acquire'"),
         ({"name": "acquire", "feilds": 2}, {}, "malformed", "feilds: unknown key"),
@@ -95,6 +98,66 @@ def test_a_bad_request_is_answered_and_does_nothing(ask, command, changes, kind,
     assert error["kind"] == kind
     assert message in error["message"]
     assert ask({"name": "status"})["status"]["job"] is None
+
+
+def bad_request(rng, token, number):
+    """A request that would change something, spoilt in one way."""
+    command = rng.choice(
+        [
+            {"name": "acquire", "fields": 1, "bands": "all", "specimen": "S"},
+            {"name": "move", "position_um": [1, 2], "focus_um": 3},
+            {"name": "inject", "fault": "kill", "band": 0},
+            {"name": "use-model", "model": None},
+            {"name": "calibrate"},
+            {"name": "shutdown"},
+        ]
+    )
+    request = {"protocol": 1, "token": token, "id": f"bad-{number}", "command": command}
+    whole, part = json.dumps(request).encode(), rng.choice([request, command])
+    junk = [
+        [],
+        {},
+        [[None]],
+        -1e300,
+        10**30,
+        float("nan"),
+        float("inf"),
+        "a\0",
+        "\ud800",
+        "é" * 999,
+    ]
+    match rng.randrange(8):
+        case 0:
+            return [rng.randbytes(rng.randrange(200))]
+        case 1:
+            return [whole[: rng.randrange(len(whole))]]
+        case 2:
+            return [whole, *[b""] * rng.randint(1, 3)]
+        case 3:
+            del request[rng.choice(list(request))]
+        case 4:
+            request["token"] = token[: rng.randrange(len(token))] + rng.choice(["", "é"])
+        case 5:
+            part[f"key{number}"] = rng.choice(junk)
+        case _:
+            part[rng.choice(list(part))] = rng.choice(junk)
+    return [json.dumps(request).encode()]
+
+
+def test_10_000_bad_commands_change_nothing(connection):
+    rng, folder = random.Random(0), Path(connection.folder)
+    with Client(connection) as client, zmq.Context.instance().socket(zmq.REQ) as socket:
+        socket.rcvtimeo, socket.linger = 10_000, 0
+        socket.connect(connection.commands)
+        before = client.status(), {path: path.stat().st_size for path in folder.rglob("*")}
+        for number in range(10_000):
+            socket.send_multipart(frames := bad_request(rng, connection.token, number))
+            assert socket.recv_json()["error"]["kind"] in ("malformed", "unauthorised"), frames
+        assert (
+            client.status(),
+            {path: path.stat().st_size for path in folder.rglob("*")},
+        ) == before
+        assert [stop.status for stop in client.acquire()] == ["complete"]
 
 
 def test_an_id_runs_one_command_once(ask):
