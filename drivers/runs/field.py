@@ -58,6 +58,7 @@ class Field:
         on_disk = filter(self._counts.holds, range(len(self._counts)))
         self._channels = sorted(on_disk if record.taken is None else record.taken)
         self.path = path
+        self.shape = self._counts.shape[1:]
         self.info = record.info
         self.status = record.status
         self.reason = record.reason
