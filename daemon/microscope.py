@@ -35,6 +35,10 @@ class Microscope:
             return model.locate("the replayed cube", grid_nm, self.rig.pixel_size_um, False)
         return model.locate("the rig", grid_nm, self.rig.pixel_size_um, self.simulated)
 
+    def check_range(self) -> None:
+        for wavelength_nm in self.config.wavelengths_nm:
+            self.rig.filter.value(wavelength_nm)
+
     def inject(self, name: str, band: int) -> None:
         if not self.bench:
             raise ValueError("Faults can be injected only into the simulated rig.")
@@ -42,6 +46,12 @@ class Microscope:
 
 
 def open_microscope(config: Config) -> Microscope:
+    microscope = load_devices(config)
+    microscope.check_range()
+    return microscope
+
+
+def load_devices(config: Config) -> Microscope:
     bench = None
     if config.rig:
         rig = Rig(load_core(config.rig.cfg, config.rig.adapters), config.rig)
@@ -52,7 +62,5 @@ def open_microscope(config: Config) -> Microscope:
         if config.wavelengths_nm[0] < low_nm or config.wavelengths_nm[-1] > high_nm:
             raise ValueError(f"The replayed cube covers only {low_nm:g} to {high_nm:g} nm.")
         rig = Rig(simulated_core(bench), config.simulator.rig(bench.slide.pixel_size_um))
-    for wavelength_nm in config.wavelengths_nm:
-        rig.filter.value(wavelength_nm)
     camera = rig.core.getDeviceLibrary(rig.core.getCameraDevice())  # a .cfg can load ours too
     return Microscope(config, rig, bench, camera.startswith("bandwise.simulators"))

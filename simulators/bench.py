@@ -1,6 +1,7 @@
 """The physical state that the simulated devices share."""
 
 import time
+from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bandwise.drivers.cubes.opening import open_cube
+from bandwise.simulators.filters import FILTERS
 from bandwise.simulators.optics import Optics
 from bandwise.simulators.settings import Fault, SimulatorSettings
 from bandwise.simulators.slides import Biopsy, Replay, Slide
@@ -30,6 +32,9 @@ class Bench:
         self.slide = make_slide(settings)
         self._views = lru_cache(4)(self.slide.view)
         self.settle_s = settings.settle_ms / 1000
+        self.filter, self._triggered = FILTERS[settings.filter], settings.triggered
+        self.is_black = False
+        self.sequence_nm: Iterator[float] | None = None  # what the filter's next triggers give
         self._optics = Optics(self.slide.shape, settings.exposure_ms, [time.time_ns()])
         self._shutter_file = shutter_file
         self.is_open = bool(shutter_file and shutter_file.exists())
@@ -55,6 +60,21 @@ class Bench:
         now = time.perf_counter()
         self._glide = self.wavelength_nm(now), wavelength_nm, now
 
+    def trigger(self) -> None:
+        """The camera's pulse between two frames. It reads out for as long as the filter needs."""
+        if not self.sequence_nm or self.has("trigger-missing") or self.has("filter-sticks"):
+            return
+        pulses = 0 if self.has("trigger-lost") else 2 if self.has("trigger-extra") else 1
+        if pulses != 1:
+            self.disarm()
+        for _ in range(pulses):
+            self.tune(next(self.sequence_nm))
+        time.sleep(self.settle_s)
+
+    @property
+    def is_tuning(self) -> bool:
+        return time.perf_counter() - self._glide[2] < self.settle_s
+
     def wavelength_nm(self, at: float) -> float:
         """What is really in the path, which glides to its target over the settling time."""
         start_nm, end_nm, since = self._glide
@@ -65,7 +85,7 @@ class Bench:
     def expose(self, out: NDArray[np.uint16], exposure_ms: float) -> None:
         """Fill `out`, and take as long as the exposure does."""
         start, exposure_s = time.perf_counter(), exposure_ms / 1000
-        lamp = self.is_open * (
+        lamp = (self.is_open and not self.is_black) * (
             0 if self.has("lamp-fails") else DRIFT if self.has("lamp-drifts") else 1
         )
         path_nm = [self.wavelength_nm(start + exposure_s * (i + 0.5) / STEPS) for i in range(STEPS)]
@@ -76,6 +96,8 @@ class Bench:
 
     def arm(self, fault: Fault, band: int) -> None:
         """The fault starts at that band of the next field, and lasts until the shutter closes."""
+        if fault.startswith("trigger-") and not self._triggered:
+            raise ValueError(f"{fault} needs a triggered rig. Set triggered = true in [simulator].")
         self._fault = fault, band
         self._disk_full_at = band if fault == "disk-full" else None
 

@@ -4,8 +4,9 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -51,6 +52,12 @@ class Camera(_OnBench, unicore.SimpleCameraDevice):
     def dtype(self) -> type[np.uint16]:
         return np.uint16
 
+    def start_sequence(self, n: int | None, get_buffer: Any) -> Iterator[Mapping[str, Any]]:
+        for taken, tags in enumerate(super().start_sequence(n, get_buffer), 1):
+            yield tags
+            if taken != n:
+                self.bench.trigger()
+
     def snap(self, buffer: NDArray[np.uint16]) -> Mapping[str, Any]:
         if self.bench.has("camera-raises"):
             raise RuntimeError("the sensor did not answer")
@@ -73,34 +80,77 @@ class Camera(_OnBench, unicore.SimpleCameraDevice):
 
 
 class Filter(_OnBench, unicore.GenericDevice):
-    """A liquid-crystal filter. Like most, it is never Busy, and reads back what it was told."""
+    """A tunable filter. Which one, and how it misleads, is the bench's `FilterKind`."""
 
     def __init__(self, bench: Bench | None = None) -> None:
         super().__init__(bench)
-        self._value = 550.0
+        self._kind = kind = self.bench.filter
+        self._value = dict(kind.table).get(550, 550.0)
+        self._bandwidth, self._warm_at = "Wide", time.monotonic() + kind.warm_up_s
+        self._sequence_nm: list[float] = []
         self.register_property(
-            "Wavelength",
+            kind.property,
             getter=Filter._get,
             setter=Filter._set,
-            limits=(350, 2600),
-            property_type=float,
+            limits=kind.limits,
+            property_type=int if kind.integer else float,
+            sequence_max_length=kind.longest_sequence,
+            sequence_loader=Filter._load if kind.longest_sequence else None,
+            sequence_starter=Filter._start if kind.longest_sequence else None,
+            sequence_stopper=Filter._stop,
         )
+        if kind.warm_up_s:
+            self.register_property("Status", getter=Filter._status, property_type=str)
+        if kind.bandwidth:
+            name, self._bandwidth = kind.bandwidth
+            self.register_property(
+                name, getter=lambda self: self._bandwidth, setter=Filter._widen, property_type=str
+            )
 
     def busy(self) -> bool:
-        return self.bench.has("filter-busy")
+        return self.bench.has("filter-busy") or (self._kind.honest_busy and self.bench.is_tuning)
 
     def _get(self) -> float:
         if self.bench.has("filter-hangs"):
             threading.Event().wait()
-        return self._value
+        return int(self._value) if self._kind.integer else self._value
 
     def _set(self, value: float) -> None:
         if self.bench.has("filter-rejects"):
             self.bench.disarm()  # this can end a field before its shutter has opened
             raise RuntimeError("the controller rejected the value")
-        self._value = float(value)
+        moves = self._status() == "Ready" and not self.bench.has("filter-sticks")
+        if moves or self._kind.cached:
+            self._value = self._kept(value)
+        if moves:
+            self.bench.tune(self._wavelength_nm(self._value))
+
+    def _load(self, values: Sequence[float]) -> None:
+        self._sequence_nm = [self._wavelength_nm(self._kept(value)) for value in values]
+
+    def _start(self) -> None:
+        self.bench.sequence_nm = cycle(self._sequence_nm)
+        first_nm = next(self.bench.sequence_nm)
         if not self.bench.has("filter-sticks"):
-            self.bench.tune(self._value)
+            self.bench.tune(first_nm)
+
+    def _stop(self) -> None:
+        self.bench.sequence_nm = None
+
+    def _status(self) -> str:
+        return "Ready" if time.monotonic() >= self._warm_at else "Warm Up"
+
+    def _widen(self, bandwidth: str) -> None:
+        self._bandwidth, self.bench.is_black = bandwidth, bandwidth == "Black"
+
+    def _kept(self, value: float) -> float:
+        return float(value) // 1 if self._kind.integer or self._kind.truncates else float(value)
+
+    def _wavelength_nm(self, value: float) -> float:
+        if not self._kind.table:
+            return value
+        values, wavelengths_nm = np.array(sorted((v, nm) for nm, v in self._kind.table)).T
+        return float(np.interp(value, values, wavelengths_nm))
 
 
 class Shutter(_OnBench, unicore.ShutterDevice):

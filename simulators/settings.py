@@ -3,9 +3,16 @@
 from pathlib import Path
 from typing import Literal, get_args
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
-from bandwise.drivers.rig.settings import FilterSettings, LocalPath, RigSettings, Settings
+from bandwise.drivers.rig.settings import (
+    FilterSettings,
+    LocalPath,
+    RigSettings,
+    Settings,
+    preset_named,
+)
+from bandwise.simulators.filters import FILTERS
 
 Fault = Literal[
     "filter-rejects",
@@ -18,6 +25,9 @@ Fault = Literal[
     "camera-stale",
     "lamp-fails",
     "lamp-drifts",
+    "trigger-missing",
+    "trigger-lost",
+    "trigger-extra",
     "adapter-crashes",
     "disk-full",
     "cancel",
@@ -53,12 +63,26 @@ class SimulatorSettings(Settings):
     exposure_ms: float = Field(20, ge=0.2, le=1000)
     """The lamp is as bright as makes this the mean exposure."""
     timeout_s: float = Field(2, ge=0.1, le=600)
+    filter: str | None = None
+    """A preset's name, for a filter with the properties and the faults of that adapter."""
+    triggered: bool = False
+
+    @field_validator("filter")
+    @classmethod
+    def _known(cls, name: str | None) -> str | None:
+        return name if name is None else preset_named(name)
 
     def rig(self, pixel_size_um: float | None) -> RigSettings:
         """How Bandwise is to drive it."""
         return RigSettings(
             cfg=CFG,
-            filter=FilterSettings(device="Filter", settle_ms=self.settle_ms),
+            filter=FilterSettings(
+                device="Filter",
+                preset=self.filter,
+                settle_ms=self.settle_ms,
+                table=list(FILTERS[self.filter].table),
+            ),
+            triggered=self.triggered,
             saturation=SATURATION,
             pixel_size_um=pixel_size_um,
             blank_um=BLANK_UM,

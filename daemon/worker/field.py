@@ -90,7 +90,8 @@ class FieldRun:
             Band(calibration.wavelengths_nm[i], calibration.exposures_ms[i]) for i in self._plan
         ]
         line.checks.start_field()
-        with closing(line.rig.bands(plan)) as frames:
+        urgent = len(line.mapper.deployed.bands) if line.mapper else 0
+        with closing(line.rig.bands(plan, urgent)) as frames:
             for taken, (band, frame) in enumerate(zip(self._plan, frames, strict=True), 1):
                 line.checks.check(band, frame)
                 glass = None

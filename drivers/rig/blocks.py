@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float32]
+Frame = NDArray[np.uint16]
 
 
 def blocks(frame: NDArray[Any]) -> Floats:
@@ -27,3 +28,11 @@ def same_light(first: Floats, second: Floats) -> bool:
     """Whether two grids of count rates show one scene in one colour, to within lamp flicker."""
     change = log_ratio(first, second)
     return bool(abs(change.mean()) < 0.01 and change.std() < 0.003)
+
+
+def same_frame(first: Floats, second: Floats) -> bool:
+    """Whether the `blocks` of two raw frames differ only by their own noise and 1% of flicker."""
+    level = float(first.mean())
+    change = first - np.clip(level / max(float(second.mean()), 1), 0.99, 1.01) * second
+    noise = np.sqrt(change.var(axis=2).mean() / change.shape[2])
+    return bool(np.sqrt(np.mean(change.mean(axis=2) ** 2)) <= 2.5 * noise + 0.002 * level)

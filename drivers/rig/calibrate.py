@@ -14,13 +14,17 @@ from bandwise.drivers.runs.calibration import Calibration, save_calibration
 TARGET = 0.8  # of the camera's range, for the brightest glass
 EXPOSURES_MS = (0.05, 2000.0)
 FIRST_EXPOSURE_MS = 20.0
+WIDEST_SPREAD = 10  # from the brightest band to the dimmest, if they share an exposure
 STAINED_NM = 540
 
 
 def calibrate(
     rig: Rig, wavelengths_nm: Sequence[float], path: Path, progress: Callable[[int], None]
 ) -> Calibration:
-    """Calibrate on bare glass. `progress` is told each finished band, and may raise to cancel."""
+    """Calibrate on bare glass. `progress` may raise to cancel.
+
+    It is told the last finished band: -1 while a triggered rig's one exposure is being found.
+    """
     home_um = rig.position_um() if rig.settings.blank_um else None
     rig.move(rig.settings.blank_um)
     try:
@@ -44,7 +48,7 @@ def calibrate(
 def stale_reason(calibration: Calibration, rig: Rig, wavelengths_nm: Sequence[float]) -> str | None:
     """Why a calibration no longer holds, if it does not."""
     setup = rig.setup()
-    changed = [name for name in setup if calibration.setup.get(name) != setup[name]]
+    changed = [name for name in setup if calibration.setup.get(name, "") != setup[name]]
     if not np.array_equal(calibration.wavelengths_nm, wavelengths_nm):
         changed.append("wavelengths")
     return f"The {' and '.join(changed)} changed since calibration." if changed else None
@@ -66,6 +70,11 @@ def find_exposure(rig: Rig, dark: Floats, guess_ms: float, at: str) -> tuple[flo
         exposure_ms = better_ms
     if level > 0.95:
         raise RigError(f"The camera saturates {at} at its shortest exposure. Dim the lamp.")
+    if _clipped(frame, floor):
+        raise RigError(
+            f"The camera saturates at {frame.max()} counts, below its bit depth. "
+            f"Set rig.saturation = {frame.max()}."
+        )
     if level < 0.1:
         raise RigError(
             f"There is no light {at}, or as much with the shutter closed. Check the lamp, the "
@@ -74,14 +83,49 @@ def find_exposure(rig: Rig, dark: Floats, guess_ms: float, at: str) -> tuple[flo
     return exposure_ms, frame
 
 
+def _clipped(frame: Frame, floor: float) -> bool:
+    """Only a full sensor gives a quarter of its pixels the same, highest count."""
+    return bool(frame.max() > floor + 100 and np.mean(frame == frame.max()) > 0.25)
+
+
+def band_exposures(rig: Rig, wavelengths_nm: Sequence[float], dark: Floats) -> Iterator[float]:
+    """Each band's exposure in turn. The shutter must be open."""
+    exposure_ms = FIRST_EXPOSURE_MS
+    for wavelength_nm in wavelengths_nm:
+        rig.filter.tune(wavelength_nm)
+        rig.filter.wait()
+        exposure_ms, _ = find_exposure(rig, dark, exposure_ms, f"at {wavelength_nm:g} nm")
+        yield exposure_ms
+
+
+def one_exposure(wavelengths_nm: Sequence[float], exposures_ms: Sequence[float]) -> float:
+    """A sequence has one exposure, which is that of the brightest band."""
+    if (spread := max(exposures_ms) / min(exposures_ms)) > WIDEST_SPREAD:
+        raise RigError(
+            f"The light at {wavelengths_nm[exposures_ms.index(max(exposures_ms))]:g} nm is {spread:.0f} times "
+            "dimmer than at the brightest band, too dim to share its exposure. Leave that "
+            "wavelength out, or set triggered = false."
+        )
+    return min(exposures_ms)
+
+
 def _whites(
     rig: Rig, wavelengths_nm: Sequence[float], dark: Floats, progress: Callable[[int], None]
 ) -> Iterator[tuple[float, Frame]]:
     exposure_ms, rates = FIRST_EXPOSURE_MS, []
+    if rig.settings.triggered:
+        exposures_ms = []
+        for exposure_ms in band_exposures(rig, wavelengths_nm, dark):
+            exposures_ms.append(exposure_ms)
+            progress(-1)
+        exposure_ms = one_exposure(wavelengths_nm, exposures_ms)
     rig.filter.tune(wavelengths_nm[0])
     for band, wavelength_nm in enumerate(wavelengths_nm):
         rig.filter.wait()
-        exposure_ms, frame = find_exposure(rig, dark, exposure_ms, f"at {wavelength_nm:g} nm")
+        if rig.settings.triggered:
+            frame = rig.snap(exposure_ms)
+        else:
+            exposure_ms, frame = find_exposure(rig, dark, exposure_ms, f"at {wavelength_nm:g} nm")
         white = _average(rig, exposure_ms, frame)
         rig.filter.tune(wavelengths_nm[(band + 1) % len(wavelengths_nm)])
         rates.append((blocks(white) - blocks(dark)).mean(axis=2) / exposure_ms)

@@ -12,7 +12,9 @@ from bandwise.drivers.runs.calibration import Calibration
 NO_LIGHT = 0.005  # transmittance
 CLEAR = 0.97  # transmittance
 DRIFT = 0.08  # glass may be this much brighter or darker than it was at calibration
-DIMMEST_LAMP = 0.8  # of its brightness at calibration; a darker grey is taken for the specimen
+DIMMEST_LAMP = 0.8  # of its brightness at calibration; unstained, a darker grey is the specimen
+PALEST = 0.65  # in blue and in red, the palest part of a stained section passes more than this
+BLUE_NM = 470
 STAINED_NM = (510, 550)  # both stains absorb here, so what is clear is glass
 UNSTAINED_NM = 600  # from here on eosin is clear
 SAMPLED_PX = 1 << 15
@@ -32,8 +34,8 @@ class _Seen(NamedTuple):
 class FrameChecks:
     """Raises `RigError` for a frame that no map should rest on.
 
-    Only what no specimen could cause counts as a fault. So a dim lamp shows only in a field with
-    some glass in it, and only from the first band within `STAINED_NM`.
+    Only what no section could cause counts as a fault. So a slightly dim lamp shows only in a field
+    with some glass in it, and only from the first band within `STAINED_NM`.
     """
 
     def __init__(self, calibration: Calibration) -> None:
@@ -56,6 +58,7 @@ class FrameChecks:
         self._unchanged: list[_Seen] = []  # the frames since the light last changed
         self._pattern_changes: list[float] = []  # one for each time that it did
         self._bare = True
+        self._palest = (np.inf, "")  # in the dimmest blue or red band so far, and which that was
         self._glass = np.zeros(0, bool)
         self._glass_levels: dict[float, float] = {}
 
@@ -82,6 +85,16 @@ class FrameChecks:
         pixels = signal[..., :: self._stride][self._lit] / self._white_pixels[band]
         if loss := self._lamp_loss(wavelength_nm, pixels):
             raise RigError(f"Glass {at} is {loss:.0%} darker than at calibration: {DRIFTED}")
+        if not BLUE_NM < wavelength_nm < UNSTAINED_NM:
+            self._palest = min(self._palest, (float(np.quantile(pixels, 0.999)), at))
+        level, at = self._palest
+        if level < PALEST and self._coloured(level):
+            raise RigError(f"Nothing {at} passes over {level:.0%} of the light: {DRIFTED}")
+
+    def _coloured(self, transmittance: float = 1) -> bool:
+        """Whether the picture has changed between bands by more than the noise of such light."""
+        noise = 0.005 / max(transmittance, NO_LIGHT) ** 0.5
+        return bool(max(self._pattern_changes, default=0) > max(noise, 0.01))
 
     def _stuck(self, now: _Seen) -> bool:
         """Unchanged light is a fault if either the lamp or the stains should have changed it."""
@@ -95,7 +108,7 @@ class FrameChecks:
         calibration, pair = self._calibration, [before.band, now.band]
         lamp = self._white[pair][:, self._lit].mean(axis=1) / calibration.exposures_ms[pair]
         patterned = bool(before.transmittance.std() > 0.015)
-        stained = patterned and max(self._pattern_changes, default=0) > 0.01
+        stained = patterned and self._coloured()
         if abs(np.log(lamp[0] / lamp[1])) < 0.02:
             return stained and bool(np.ptp(calibration.wavelengths_nm[pair]) >= 20)
         # An even tint can happen to cancel the lamp's change, but hardly three times running.
@@ -114,7 +127,7 @@ class FrameChecks:
         grey = (
             max(self._glass_levels) >= UNSTAINED_NM
             and np.ptp(levels) < 0.025
-            and min(levels) > DIMMEST_LAMP
+            and (self._coloured(level) or min(levels) > DIMMEST_LAMP)
             and len(levels) > 2
         )
         return 1 - level if level < 1 - DRIFT and (levels[0] > CLEAR or grey) else None

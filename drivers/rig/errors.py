@@ -7,3 +7,7 @@ class RigError(RuntimeError):
 
 class DeviceError(RigError):
     """A device reported a fault, and may need loading again."""
+
+
+class AdapterError(DeviceError):
+    """A device adapter is missing, or was built for another Micro-Manager."""

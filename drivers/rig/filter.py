@@ -1,12 +1,15 @@
 """One driver for every tunable filter. What differs between them is in `FilterSettings`."""
 
 import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 
 from bandwise.drivers.rig.calls import Calls
 from bandwise.drivers.rig.core import CMMCorePlus
-from bandwise.drivers.rig.settings import FilterSettings
+from bandwise.drivers.rig.errors import RigError
+from bandwise.drivers.rig.settings import NEED_A_TABLE, FilterSettings
 
 
 class TunableFilter:
@@ -16,16 +19,28 @@ class TunableFilter:
         if device not in core.getLoadedDevices():
             listed = ", ".join(core.getLoadedDevices())
             raise ValueError(f"The rig has no filter {device!r}. Its devices are: {listed}.")
-        for needed in (name, *settings.ready):
+        for needed in (name, *settings.ready, *settings.dark, *settings.passband):
             if not core.hasProperty(device, needed):
                 listed = ", ".join(core.getDevicePropertyNames(device))
                 raise ValueError(f"{device} has no property {needed!r}. It has: {listed}.")
-        self._whole = core.getPropertyType(device, name).to_python() is int
+        if settings.preset in NEED_A_TABLE and not settings.table:
+            raise ValueError(f"Fill in rig.filter.table = [[nm, {name}], ...] for {device}.")
+        self._whole = settings.whole or core.getPropertyType(device, name).to_python() is int
         self._limits = (-np.inf, np.inf)
         if core.hasPropertyLimits(device, name):
             lower, upper = core.getPropertyLowerLimit, core.getPropertyUpperLimit
             self._limits = lower(device, name), upper(device, name)
         self._target: tuple[float, float] | None = None  # a wavelength, and when it has settled
+
+    @property
+    def longest_sequence(self) -> int:
+        with self._calls.to("The filter", "report its longest sequence"):
+            if not self._core.isPropertySequenceable(*self.address):
+                return 0
+            return self._core.getPropertySequenceMaxLength(*self.address)
+
+    def passband(self) -> str:
+        return ", ".join(map(self._read, self.settings.passband))
 
     def value(self, wavelength_nm: float) -> float:
         """What to set the property to. A wavelength that it cannot give exactly is refused."""
@@ -44,22 +59,30 @@ class TunableFilter:
         return int(value) if self._whole else value
 
     def warm_up(self) -> None:
-        device, ready, extra_s = self.address[0], self.settings.ready, self.settings.warm_up_s
+        """Wait until the filter is ready. One that is set to pass no light never will be."""
+        ready, extra_s = self.settings.ready, self.settings.warm_up_s
         with self._calls.to("The filter", "warm up", extra_s):
             self._calls.until(
-                lambda: all(str(self._core.getProperty(device, k)) == v for k, v in ready.items()),
+                lambda: all(self._read(k) == v for k, v in ready.items()),
                 f"it did not report {ready}",
                 extra_s,
             )
+            for name, value in self.settings.dark.items():
+                if self._read(name) == value:
+                    raise RigError(
+                        f"The filter passes no light while its {name} is {value}. "
+                        "Set another in the .cfg's System/Startup preset."
+                    )
 
-    def tune(self, wavelength_nm: float) -> None:
+    def tune(self, wavelength_nm: float, settle_ms: float | None = None) -> None:
         """Start the change and return at once. `wait` ends it."""
         if self._target and self._target[0] == wavelength_nm:
             return
         value, self._target = self.value(wavelength_nm), None
         with self._calls.to("The filter", f"tune to {wavelength_nm:g} nm"):
             self._core.setProperty(*self.address, value)
-        self._target = wavelength_nm, time.perf_counter() + self.settings.settle_ms / 1000
+        settle_ms = self.settings.settle_ms if settle_ms is None else settle_ms
+        self._target = wavelength_nm, time.perf_counter() + settle_ms / 1000
 
     def wait(self) -> None:
         """Our own settling time first, since Busy may lie; then Busy; then the read-back."""
@@ -75,6 +98,25 @@ class TunableFilter:
                     "it still reported another value",
                 )
 
+    @contextmanager
+    def stepping(self, wavelengths_nm: Sequence[float]) -> Iterator[None]:
+        """Settled at the first wavelength, and going on to the next at each trigger."""
+        values = [str(self.value(wavelength_nm)) for wavelength_nm in wavelengths_nm]
+        self.tune(wavelengths_nm[0])
+        self.wait()
+        self.forget()
+        try:
+            with self._calls.to("The filter", "start a sequence", 0.05 * len(values)):
+                self._core.loadPropertySequence(*self.address, values)
+                self._core.startPropertySequence(*self.address)
+            yield
+        finally:
+            with self._calls.to("The filter", "end a sequence"):
+                self._core.stopPropertySequence(*self.address)
+
     def forget(self) -> None:
         """After a fault or a sequence, nothing is assumed of where the filter is."""
         self._target = None
+
+    def _read(self, name: str) -> str:
+        return str(self._core.getProperty(self.address[0], name))

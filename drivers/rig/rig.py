@@ -6,14 +6,14 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from bandwise.drivers.rig import triggered
+from bandwise.drivers.rig.blocks import Frame as Frame
 from bandwise.drivers.rig.calls import Calls
 from bandwise.drivers.rig.core import CMMCorePlus
 from bandwise.drivers.rig.filter import TunableFilter
 from bandwise.drivers.rig.settings import RigSettings
 
-Frame = NDArray[np.uint16]
 TRAVEL_S = 30  # the longest move of a stage
 
 
@@ -39,6 +39,8 @@ class Rig:
             raise ValueError("The camera must give grey frames of 8 or 16 bits.")
         self.filter = TunableFilter(core, settings.filter, self.calls)
         self._stages_moving: set[str] = set()
+        if settings.triggered:
+            triggered.prepare(self)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -64,15 +66,22 @@ class Rig:
                 "objective": core.getStateLabel(objective) if objective else "",
                 "pixel size": str(self.pixel_size_um),
                 "filter": str((*self.filter.address, self.settings.filter.table)),
+                "filter setting": self.filter.passband(),
                 "triggering": str(self.settings.triggered),
             }
 
-    def bands(self, plan: Sequence[Band]) -> Generator[Frame]:
-        """One frame for each band. The filter is on its way to the next while a frame is used."""
+    def bands(self, plan: Sequence[Band], urgent: int = 0) -> Generator[Frame]:
+        """One frame for each band. The filter is on its way to the next while a frame is used.
+
+        A triggered rig gives frames in batches, and ends one after the first `urgent` bands.
+        """
         self.filter.tune(plan[0].wavelength_nm)
         with self.lit():
+            if self.settings.triggered:
+                yield from triggered.triggered_bands(self, plan, urgent)
+                return
             for band, following in zip(plan, [*plan[1:], None], strict=True):
-                self._set_exposure(band.exposure_ms)
+                self.set_exposure(band.exposure_ms)
                 self.filter.wait()
                 self._expose(band.exposure_ms)
                 if following:
@@ -81,9 +90,14 @@ class Rig:
 
     def snap(self, exposure_ms: float) -> Frame:
         """One frame, with the filter and the shutter as they are."""
-        self._set_exposure(exposure_ms)
+        self.set_exposure(exposure_ms)
         self._expose(exposure_ms)
         return self._read()
+
+    def snap_at(self, wavelength_nm: float, exposure_ms: float) -> Frame:
+        self.filter.tune(wavelength_nm)
+        self.filter.wait()
+        return self.snap(exposure_ms)
 
     @contextmanager
     def lit(self) -> Iterator[None]:
@@ -139,7 +153,7 @@ class Rig:
             self.calls.until(lambda: not self.core.deviceBusy(shutter), "it was still busy")
         time.sleep(self.settings.shutter_ms / 1000)
 
-    def _set_exposure(self, exposure_ms: float) -> None:
+    def set_exposure(self, exposure_ms: float) -> None:
         with self.calls.to("The camera", f"set an exposure of {exposure_ms:g} ms"):
             self.core.setExposure(float(exposure_ms))
 

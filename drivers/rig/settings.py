@@ -21,14 +21,26 @@ class Settings(BaseModel):
 PRESETS: dict[str, dict[str, Any]] = {
     # A VariSpec that loses a status reply hangs its read-back for ever.
     "varispec": {"read_back": False},
-    "kurios": {"ready": {"Status": "Ready"}},
+    "kurios": {
+        "whole": True,
+        "ready": {"Status": "Ready"},
+        "dark": {"Bandwidth": "Black"},
+        "passband": ["Bandwidth"],
+    },
     "vf-5": {"settle_ms": 100},
-    "varia": {"settle_ms": 200},
+    "varia": {"settle_ms": 200, "passband": ["Bandwidth (nm)"]},
     "monochromator": {"settle_ms": 100},
     "shamrock": {"property": "Centre wavelength", "settle_ms": 500},
     "aotf": {"property": "Frequency (MHz)", "settle_ms": 5, "interpolate": True},
     "wheel": {"property": "State", "settle_ms": 100},
 }
+NEED_A_TABLE = ("aotf", "wheel")
+
+
+def preset_named(name: str) -> str:
+    if (preset := name.strip().lower()) not in PRESETS:
+        raise ValueError(f"preset must be one of {', '.join(PRESETS)}")
+    return preset
 
 
 class FilterSettings(Settings):
@@ -38,6 +50,12 @@ class FilterSettings(Settings):
     settle_ms: float = Field(50, ge=0, le=10_000)
     """Waited after every change, whatever the device says of being busy."""
     read_back: bool = True
+    whole: bool = False
+    """Whether it drops fractions. A property of integer type is known to."""
+    dark: dict[str, str] = {}
+    """Properties and the values at which the filter passes no light."""
+    passband: list[str] = []
+    """Other properties that shape the light, and so belong to a calibration."""
     ready: dict[str, str] = {}
     """Properties and the values that they take once the filter is warm."""
     warm_up_s: float = Field(600, ge=0, le=3600)
@@ -50,14 +68,12 @@ class FilterSettings(Settings):
     def _apply_preset(cls, given: Any) -> Any:
         if not isinstance(given, dict) or given.get("preset") is None:
             return given
-        preset = str(given["preset"]).strip().lower()
-        if preset not in PRESETS:
-            raise ValueError(f"preset must be one of {', '.join(PRESETS)}")
+        preset = preset_named(str(given["preset"]))
         return PRESETS[preset] | given | {"preset": preset}
 
     @model_validator(mode="after")
     def _check_table(self) -> Self:
-        if self.preset in ("aotf", "wheel") and not self.table:
+        if self.preset in NEED_A_TABLE and "table" not in self.model_fields_set:
             raise ValueError(f"this preset needs table = [[nm, {self.property}], ...]")
         if any(len(set(column)) < len(column) for column in zip(*self.table, strict=True)):
             raise ValueError("table repeats a wavelength or a value")

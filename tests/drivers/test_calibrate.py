@@ -1,10 +1,14 @@
 from concurrent.futures import CancelledError
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from bandwise.drivers.rig.calibrate import calibrate, stale_reason
+from bandwise.drivers.rig.core import load_core
 from bandwise.drivers.rig.errors import RigError
+from bandwise.drivers.rig.rig import Rig
+from bandwise.drivers.rig.settings import RigSettings
 from bandwise.drivers.runs.calibration import load_calibration
 from bandwise.simulators.settings import BLANK_UM
 
@@ -95,3 +99,40 @@ def test_a_changed_set_up_makes_it_stale(simulated_rig, tmp_path):
     assert stale_reason(calibration, rig, GRID_NM) is None
     rig.core.setROI(0, 0, 64, 64)
     assert "ROI and wavelengths changed" in stale_reason(calibration, rig, GRID_NM[:3])
+
+
+def test_a_camera_that_clips_below_its_bit_depth_is_named(simulated_rig, tmp_path, monkeypatch):
+    rig, _ = simulated_rig()
+    change(rig, saturation=None)
+    monkeypatch.setattr("bandwise.drivers.rig.calibrate.EXPOSURES_MS", (0.05, 30))
+    with pytest.raises(RigError, match=r"rig\.saturation = 4095"):
+        run(rig, tmp_path)
+
+
+CHANGES = {
+    "camera": lambda core: core.setCameraDevice("Spare"),
+    "ROI": lambda core: core.setROI(8, 8, 64, 64),
+    "binning": lambda core: core.setProperty("Camera", "Binning", 2),
+    "gain": lambda core: core.setProperty("Camera", "Gain", 2),
+    "objective": lambda core: core.setState("Nosepiece", 3),
+    "wavelengths": lambda core: None,
+}
+
+
+@pytest.mark.parametrize("what", CHANGES)
+def test_each_change_to_real_adapters_makes_it_stale(what, tmp_path):
+    adapters = pytest.importorskip("mm_test_adapters", reason="needs mm-test-adapters")
+    devices = {"Spare": "DCam", "Camera": "DCam", "Shutter": "DShutter"}
+    devices |= {"Wheel": "DWheel", "Nosepiece": "DObjective"}
+    lines = [f"Device,{label},DemoCamera,{name}" for label, name in devices.items()]
+    lines += [f"Property,Core,{x}" for x in ("Initialize,1", "Camera,Camera", "Shutter,Shutter")]
+    (cfg := tmp_path / "rig.cfg").write_text("\n".join(lines))
+    wheel = {"device": "Wheel", "property": "State"}
+    settings = RigSettings(cfg=cfg, objective="Nosepiece", filter=wheel)
+    rig = Rig(load_core(cfg, adapters.device_adapter_path()), settings)
+    calibration = SimpleNamespace(setup=rig.setup(), wavelengths_nm=GRID_NM)
+    assert stale_reason(calibration, rig, GRID_NM) is None
+    CHANGES[what](rig.core)
+    grid_nm = [421, *GRID_NM[1:]] if what == "wavelengths" else GRID_NM
+    assert what in stale_reason(calibration, rig, grid_nm)
+    rig.close()

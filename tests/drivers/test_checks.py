@@ -134,3 +134,18 @@ def test_a_brighter_lamp_is_caught():
     glass = Biopsy(0, "normal", 0, (64, 64)).view(*BLANK_UM)
     with pytest.raises(RigError, match="15% brighter"):
         checker((64, 64), GRID_NM)(glass, lamp=1.15)
+
+
+@pytest.mark.parametrize("lamp", [0.2, 0.5, 0.6])
+def test_a_lamp_that_is_dim_from_the_start_is_caught_without_glass(lamp):
+    check = checker((32, 32), np.array([460, 560.0]))
+    for patient in range(10):
+        with pytest.raises(RigError, match="lamp has drifted"):
+            check(Biopsy(patient, "cancer", 1, (32, 32)).view(0, 0), lamp=lamp)
+
+
+@pytest.mark.parametrize("lamp", [0.5, 0.75])
+def test_a_dim_lamp_is_caught_on_real_tissue(data, lamp):
+    slide = Replay(open_cube(data / "bladder" / "bladder.hdr"))
+    with pytest.raises(RigError, match="lamp has drifted"):
+        checker(slide.shape, GRID_NM[::4])(slide.view(0, 0), lamp=lamp)
