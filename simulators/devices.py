@@ -70,9 +70,11 @@ class Camera(_OnBench, unicore.SimpleCameraDevice):
         if self.bench.has("sigterm") or self.bench.has("cancel"):
             signal.raise_signal(signal.SIGINT if self.bench.has("cancel") else signal.SIGTERM)
         stale, dropped = self.bench.has("camera-stale"), self.bench.has("camera-drops")
+        # In a sequence, the core can hand out the last frame's buffer again.
+        repeat = self._last.copy() if stale and self._last is not None else None
         self.bench.expose(buffer, self._exposure_ms)
-        if stale and self._last is not None:
-            buffer[:] = self._last
+        if repeat is not None:
+            buffer[:] = repeat
         if dropped:
             buffer[:] = 0
         self._last = buffer

@@ -101,8 +101,9 @@ def band_exposures(rig: Rig, wavelengths_nm: Sequence[float], dark: Floats) -> I
 def one_exposure(wavelengths_nm: Sequence[float], exposures_ms: Sequence[float]) -> float:
     """A sequence has one exposure, which is that of the brightest band."""
     if (spread := max(exposures_ms) / min(exposures_ms)) > WIDEST_SPREAD:
+        dimmest_nm = wavelengths_nm[exposures_ms.index(max(exposures_ms))]
         raise RigError(
-            f"The light at {wavelengths_nm[exposures_ms.index(max(exposures_ms))]:g} nm is {spread:.0f} times "
+            f"The light at {dimmest_nm:g} nm is {spread:.0f} times "
             "dimmer than at the brightest band, too dim to share its exposure. Leave that "
             "wavelength out, or set triggered = false."
         )

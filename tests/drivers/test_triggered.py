@@ -1,3 +1,5 @@
+from contextlib import closing
+
 import numpy as np
 import pytest
 
@@ -108,6 +110,26 @@ def test_calibration_finds_one_exposure_and_its_fields_pass_the_checks(simulated
     checks = FrameChecks(calibration)
     for band, frame in enumerate(rig.bands([Band(nm, exposure_ms) for nm in grid_nm])):
         checks.check(band, frame)
+
+
+@pytest.mark.parametrize("fault", ["camera-stale", "camera-drops", "lamp-fails", "filter-sticks"])
+def test_no_spoilt_frame_of_a_batch_passes_the_checks(simulated_rig, tmp_path, fault):
+    rig, bench = simulated_rig(triggered=True)
+    grid_nm = sorted(GRID_NM)
+    calibration = calibrate(rig, grid_nm, tmp_path / "c.zarr", lambda band: None)
+    checks, passed = FrameChecks(calibration), []
+
+    def field():
+        plan = [Band(nm, calibration.exposures_ms[0]) for nm in grid_nm]
+        with closing(rig.bands(plan)) as frames:
+            for band, frame in enumerate(frames):
+                checks.check(band, frame)
+                passed.append(band)
+
+    bench.arm(fault, 3)
+    with pytest.raises(RigError):
+        field()
+    assert len(passed) <= 3
 
 
 def test_what_cannot_be_triggered_is_refused(simulated_rig):
