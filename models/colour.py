@@ -57,9 +57,12 @@ def _mixing(wavelengths_nm: tuple[float, ...]) -> NDArray[np.float32]:
 
 @cache
 def _gamma() -> NDArray[np.uint8]:
-    linear = np.linspace(0, 1, _LEVELS + 1)
+    return to_srgb(np.linspace(0, 1, _LEVELS + 1))
+
+
+def to_srgb(linear: NDArray[Any]) -> NDArray[np.uint8]:
     encoded = np.where(linear <= 0.0031308, 12.92 * linear, 1.055 * linear ** (1 / 2.4) - 0.055)
-    return np.asarray(np.rint(255 * encoded), np.uint8)
+    return np.asarray(np.rint(255 * encoded), np.uint8, order="C")
 
 
 def true_colour(transmittance: NDArray[Any], wavelengths_nm: ArrayLike) -> NDArray[np.uint8]:

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bandwise.drivers.cubes.cube import Cube
-from bandwise.models.colour import colour_bands, true_colour
+from bandwise.models.colour import colour_bands, to_srgb, true_colour
 from bandwise.models.cubes import strips
 
 LONGEST_PX = 4096
@@ -32,6 +32,4 @@ def picture(cube: Cube) -> NDArray[np.uint8]:
 
 def _encode(light: NDArray[np.float32]) -> NDArray[np.uint8]:
     """Linear red, green and blue, back to the sRGB numbers that they were read from."""
-    light = np.nan_to_num(np.moveaxis(light, 0, -1))
-    encoded = np.where(light <= 0.0031308, 12.92 * light, 1.055 * light ** (1 / 2.4) - 0.055)
-    return np.asarray(np.rint(255 * encoded), np.uint8, order="C")
+    return to_srgb(np.nan_to_num(np.moveaxis(light, 0, -1)))
