@@ -3,7 +3,7 @@
 import argparse
 import importlib
 
-NAMES = ("kernel", "latency", "interfaces", "settling", "accuracy", "memory", "soak")
+NAMES = ("kernel", "latency", "viewer", "interfaces", "settling", "accuracy", "memory", "soak")
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)

@@ -69,11 +69,10 @@ def model(bands=32, features="best-basis"):
 
 
 @contextmanager
-def station(model=None, wavelengths_nm=None, **simulator):
+def station(model, **simulator):
     """A client of a calibrated daemon on the simulated rig."""
     with TemporaryDirectory(dir=scratch("")) as folder:
-        grid = wavelengths_nm or grid_nm(32)
-        config = Config(folder=folder, model=model, wavelengths_nm=grid, simulator=simulator)
+        config = Config(folder=folder, model=model, simulator=simulator)
         with launched(config) as daemon, daemon.connect() as client:
             client.calibrate()
             yield client

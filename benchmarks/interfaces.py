@@ -9,7 +9,9 @@ from contextlib import ExitStack, suppress
 from statistics import median
 
 from bandwise.daemon import Client, Config, launched
+from bandwise.simulators import write_cohort
 from benchmarks import common
+from benchmarks.memory import watch
 
 CASES = ((8, 256), (256, 256), (8, 4096))  # 256 x 4096 x 4096 would be 8.6 GB a cube
 
@@ -21,6 +23,16 @@ def main():
         common.row(
             name, *(f"{column[name]:.{4 if 'Client' in name else 2}f}" for column in columns)
         )
+
+    cohorts = {"60 patients of 32 x 512 x 512": write_cohort(common.scratch("interfaces"), 60)}
+    if data := common.real_data():
+        cohorts |= {
+            name: data / f"spectra/{name}.csv" for name in ("mouse-colon-raman", "brain-ftir")
+        }
+    common.heading("`evaluate`", "seconds", "peak memory of all processes")
+    for name, path in cohorts.items():
+        _, seconds, peak = watch("evaluate", path)
+        common.row(name, f"{seconds:.0f}", f"{peak / 1e6:.0f} MB")
 
 
 def _timed(task, *arguments):

@@ -36,7 +36,7 @@ def write_cube(folder, tile, interleave):
 
 
 def watch(*arguments):
-    """The installed command's result, its seconds, and its most resident bytes in any 2 ms."""
+    """The installed command's result, its seconds, and its most resident bytes in any 10 ms."""
     program, peak = shutil.which("bandwise", path=sysconfig.get_path("scripts")), 0
     start = time.perf_counter()
     with psutil.Popen([program, *map(str, arguments), "--json"], stdout=subprocess.PIPE) as run:
@@ -44,7 +44,7 @@ def watch(*arguments):
             with suppress(psutil.NoSuchProcess):  # on Windows, the command is a launcher's child
                 family = [run, *run.children(recursive=True)]
                 peak = max(peak, sum(process.memory_info().rss for process in family))
-            time.sleep(0.002)
+            time.sleep(0.01)
         if run.returncode:
             raise RuntimeError(run.stdout.read())
         return json.load(run.stdout), time.perf_counter() - start, peak

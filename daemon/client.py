@@ -68,8 +68,13 @@ class Client:
         )
         return self._finish(command)
 
-    def move(self, position_um: p.Position | None = None, focus_um: float | None = None) -> None:
-        self._finish(p.Move(position_um=position_um, focus_um=focus_um))
+    def move(
+        self,
+        position_um: p.Position | None = None,
+        focus_um: float | None = None,
+        relative: bool = False,
+    ) -> None:
+        self._finish(p.Move(position_um=position_um, focus_um=focus_um, relative=relative))
 
     def use_model(self, name: str | None) -> None:
         """Switch to a file in the daemon's `models` folder, or to no model."""
@@ -109,13 +114,17 @@ class Client:
                 yield from sorted((e for e in held if e and e.seq < hello.seq), key=lambda e: e.seq)
             yield from stream
 
+    def submit(self, command: p.Work) -> str:
+        """Start a job and give its id at once. Its `Done` event says how it ended."""
+        return self._job(command).job
+
     def run(self, command: p.Work) -> Generator[p.Event]:
         """Start a job and follow it to its `Done`. Raises if it is refused, or fails at once.
 
         A slow reader still gets each stop once, after that field's final map if it is still held.
         """
         with self._subscription() as (hello, stream):
-            job = self._job(command).job
+            job = self.submit(command)
             mapped, stopped = set[str](), False
             for event in self._unbroken(job, hello.seq, stream):
                 match event:

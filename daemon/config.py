@@ -37,6 +37,7 @@ class Network(Settings):
     commands_port: int = Field(0, ge=0, le=65535)
     """0 takes any free port."""
     events_port: int = Field(0, ge=0, le=65535)
+    viewer_port: int = Field(0, ge=0, le=65535)
     keys: LocalPath | None = None
     """The folder that `bandwise keys` fills. With it, both sockets admit only listed keys."""
 
@@ -60,6 +61,7 @@ class Config(Settings):
     ] = DEFAULT_GRID_NM
     rig: RigSettings | None = None
     simulator: SimulatorSettings | None = None
+    viewer: bool = True
     network: Network = Network()
 
     @field_validator("folder")

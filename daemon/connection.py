@@ -37,13 +37,14 @@ class Connection(Message):
 def write_private(path: Path, text: str) -> None:
     """Whole or not at all, and at no moment readable by another user."""
     draft = path.with_suffix(".draft")
+    path.parent.mkdir(parents=True, exist_ok=True)
     draft.unlink(missing_ok=True)
     draft.touch(mode=0o600, exist_ok=False)
     draft.write_text(text, encoding="utf-8")
     draft.replace(path)
 
 
-def _name_for(path: Path, suffix: str) -> Path:
+def state_file(path: Path, suffix: str) -> Path:
     digest = hashlib.sha256(os.fsencode(os.path.normcase(path.resolve()))).hexdigest()[:16]
     return user_state_path("bandwise") / f"{digest}{suffix}"
 
@@ -51,7 +52,7 @@ def _name_for(path: Path, suffix: str) -> Path:
 @contextmanager
 def exclusive(thing: Path, lock: Path | None = None) -> Iterator[None]:
     """Claim a rig or a folder. The system frees the claim if the process dies."""
-    claim = FileLock(lock or _name_for(thing, ".lock"))
+    claim = FileLock(lock or state_file(thing, ".lock"))
     try:
         claim.acquire(timeout=0.5)  # a client may be looking at it
     except Timeout:
@@ -70,8 +71,7 @@ def folder_lock(folder: Path) -> Path:
 
 @contextmanager
 def published(connection: Connection) -> Iterator[Path]:
-    path = _name_for(Path(connection.folder), ".json")
-    path.parent.mkdir(parents=True, exist_ok=True)
+    path = state_file(Path(connection.folder), ".json")
     write_private(path, connection.model_dump_json(indent=2))
     try:
         yield path
@@ -102,7 +102,7 @@ def find(station: str | Path | None = None) -> Connection:
         from bandwise.daemon.config import load_config
 
         path = load_config(path).folder
-    if found := _running(_name_for(path, ".json")):
+    if found := _running(state_file(path, ".json")):
         return found
     raise ConnectionError(f"No daemon is running in {path}. Start one with `bandwise serve`.")
 

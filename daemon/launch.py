@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -21,13 +22,19 @@ class Daemon:
     process: "subprocess.Popen[bytes]"
     config: Config
 
-    def connect(self) -> Client:
-        """Wait until it is ready, once."""
+    @cached_property
+    def ready(self) -> dict[str, str]:
+        """Its addresses, once it has printed them."""
         assert self.process.stdout
-        answer = json.loads(self.process.stdout.readline() or '{"error": "The daemon died."}')
+        answer: dict[str, str] = json.loads(
+            self.process.stdout.readline() or '{"error": "The daemon died."}'
+        )
         if "error" in answer:
             raise (ValueError if self.process.wait() == 2 else RuntimeError)(answer["error"])
-        return Client(answer["connection"])
+        return answer
+
+    def connect(self) -> Client:
+        return Client(self.ready["connection"])
 
 
 @contextmanager

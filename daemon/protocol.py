@@ -43,7 +43,7 @@ class Station(Message):
 
 
 class Status(Message):
-    state: Literal["starting", "idle", "calibrating", "acquiring", "working", "stopping"]
+    state: Literal["starting", "idle", "calibrating", "acquiring", "looking", "working", "stopping"]
     pid: int
     worker_pid: int | None
     folder: str
@@ -166,6 +166,15 @@ class Stop(FieldEvent):
         return self.model_dump(exclude={*Event.model_fields, "job"})
 
 
+class View(Event):
+    type: Literal["view"] = "view"
+    step: int
+    focus: float
+    saturated: float
+    position_um: tuple[float, float] | None
+    focus_um: float | None
+
+
 class Progress(Event):
     type: Literal["progress"] = "progress"
     job: str
@@ -180,7 +189,7 @@ class Done(Event):
     reason: str = ""
 
 
-AnyEvent = Heartbeat | Start | Band | Preview | Map | Stop | Progress | Done
+AnyEvent = Heartbeat | Start | Band | Preview | Map | Stop | View | Progress | Done
 EVENTS: dict[str, type[Event]] = {
     kind.model_fields["type"].default: kind for kind in AnyEvent.__args__
 }
@@ -247,6 +256,12 @@ class Move(Command):
     name: Literal["move"] = "move"
     position_um: Position | None = None
     focus_um: Micrometres | None = None
+    relative: bool = False
+
+
+class Look(Command):
+    name: Literal["look"] = "look"
+    seconds: float = Field(120, gt=0, le=600)
 
 
 class UseModel(Command):
@@ -260,7 +275,7 @@ class Inject(Command):
     band: int = Field(1, ge=0, le=1023)
 
 
-Work = Calibrate | Acquire | Move | UseModel | Inject
+Work = Calibrate | Acquire | Move | Look | UseModel | Inject
 """The commands that start a job."""
 AnyCommand = GetStatus | GetJob | Fetch | Cancel | Shutdown | Work
 

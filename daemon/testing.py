@@ -33,7 +33,7 @@ def simulated_station(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Call
         **simulator: Any,
     ) -> Client:
         folder = tmp_path_factory.mktemp("station")
-        config = Config(folder=folder, model=model, simulator=QUICK | simulator)
+        config = Config(folder=folder, viewer=False, model=model, simulator=QUICK | simulator)
         client = stack.enter_context(stack.enter_context(launched(config)).connect())
         if calibrated:
             client.calibrate()

@@ -35,7 +35,7 @@ def demo(
     from bandwise.simulators.settings import parse_fault
 
     fault = fault and parse_fault(fault)
-    settings = _simulated(out, model, size, replay)
+    settings = _simulated(out, model, size, replay).model_copy(update={"viewer": False})
     with bars() as bar:
         if not model and not replay:  # a model of simulated tissue is no use on a real cube
             settings = settings.model_copy(update={"model": demo_model(bar)})

@@ -21,7 +21,7 @@ from bandwise.daemon.worker import link
 REMEMBERED_JOBS = 32
 RETRY_S = 5  # after a worker fails to start
 GREETING_S = 0.005  # the least time between heartbeats, however fast clients subscribe
-BUSY: dict[type, Any] = {p.Calibrate: "calibrating", p.Acquire: "acquiring"}
+BUSY: dict[type, Any] = {p.Calibrate: "calibrating", p.Acquire: "acquiring", p.Look: "looking"}
 log = logging.getLogger(__name__)
 
 

@@ -13,6 +13,7 @@ from bandwise.daemon.connection import Connection, exclusive, folder_lock, publi
 from bandwise.daemon.service.commands import MOST_BYTES
 from bandwise.daemon.service.keys import Gate
 from bandwise.daemon.service.loop import Service
+from bandwise.daemon.viewer.process import running_viewer
 
 QUEUED_MESSAGES = 32  # for each client; what a slower one misses, it can ask for
 
@@ -48,7 +49,8 @@ def serve(config: Config, announce: Callable[[dict[str, str | None]], None]) -> 
         )
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: setattr(service, "stopping", True))
-        ready = {**addresses, "viewer": None, "connection": str(path), "folder": folder}
+        viewer = stack.enter_context(running_viewer(config)) if config.viewer else None
+        ready = {**addresses, "viewer": viewer, "connection": str(path), "folder": folder}
         service.run(lambda: announce(ready))
 
 

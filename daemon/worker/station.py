@@ -15,6 +15,7 @@ from bandwise.daemon.worker.analysis import Deployed, Mapper, Painter
 from bandwise.daemon.worker.field import FieldRun, Pipeline
 from bandwise.daemon.worker.lanes import Lane
 from bandwise.daemon.worker.link import Cancellation, Launch, Order
+from bandwise.daemon.worker.looking import look, move, viewing_band
 from bandwise.drivers.atomic import replacing
 from bandwise.drivers.rig.calibrate import calibrate, stale_reason
 from bandwise.drivers.rig.checks import FrameChecks
@@ -65,9 +66,11 @@ class Station:
                 self._calibrate(order.job)
             case p.Acquire() as command:
                 self._acquire(order.job, command)
-            case p.Move(position_um=position_um, focus_um=focus_um):
-                self.rig.move(position_um, focus_um)
-                self.rig.wait_for_stages()
+            case p.Move() as command:
+                move(self.rig, command)
+            case p.Look(seconds=seconds):
+                band = viewing_band(self._config.wavelengths_nm, self._calibration)
+                look(self.rig, band, seconds, self._cancellation, self._publish)
             case p.UseModel(model=name):
                 self._use_model(None if name is None else self._model_named(name))
             case p.Inject(fault=fault, band=band):
@@ -126,16 +129,8 @@ class Station:
 
     def _warm_up(self) -> None:
         """It can take minutes, so a cancel ends the wait."""
-        core, calls, settings = self.rig.core, self.rig.calls, self.rig.filter.settings
-
-        def over() -> bool:
-            now = {name: str(core.getProperty(settings.device, name)) for name in settings.ready}
-            return now == settings.ready or bool(self._cancellation.reason)
-
-        with calls.to("The filter", "warm up", settings.warm_up_s):
-            calls.until(over, f"it did not report {settings.ready}", settings.warm_up_s)
+        self.rig.filter.warm_up(lambda: self._cancellation.reason)
         self._cancellation.check()
-        self.rig.filter.warm_up()  # its other checks, now without the wait
 
     def _calibrate(self, job: str) -> None:
         grid_nm = self._config.wavelengths_nm

@@ -1,6 +1,7 @@
 """One driver for every tunable filter. What differs between them is in `FilterSettings`."""
 
 import time
+from collections.abc import Callable
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -58,12 +59,12 @@ class TunableFilter:
             raise ValueError(f"{refusal}: it takes whole numbers only.")
         return int(value) if self._whole else value
 
-    def warm_up(self) -> None:
+    def warm_up(self, cancelled: Callable[[], object] = lambda: False) -> None:
         """Wait until the filter is ready. One that is set to pass no light never will be."""
         ready, extra_s = self.settings.ready, self.settings.warm_up_s
         with self._calls.to("The filter", "warm up", extra_s):
             self._calls.until(
-                lambda: all(self._read(k) == v for k, v in ready.items()),
+                lambda: cancelled() or all(self._read(k) == v for k, v in ready.items()),
                 f"it did not report {ready}",
                 extra_s,
             )

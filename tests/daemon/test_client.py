@@ -29,7 +29,10 @@ def folder(tmp_path_factory):
 @pytest.fixture(scope="module")
 def client(folder, model_file):
     config = Config(
-        folder=folder, model=model_file, simulator=QUICK | {"rows": 384, "columns": 320}
+        viewer=False,
+        folder=folder,
+        model=model_file,
+        simulator=QUICK | {"rows": 384, "columns": 320},
     )
     with launched(config) as daemon, daemon.connect() as client:
         client.calibrate()

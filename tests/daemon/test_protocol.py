@@ -23,7 +23,9 @@ PAGE = (DOCS / "protocol.md").read_text(encoding="utf-8")
 
 @pytest.fixture(scope="module")
 def connection(tmp_path_factory, model_file):
-    config = Config(folder=tmp_path_factory.mktemp("station"), model=model_file, simulator=QUICK)
+    config = Config(
+        folder=tmp_path_factory.mktemp("station"), model=model_file, simulator=QUICK, viewer=False
+    )
     with launched(config) as daemon, daemon.connect() as client:
         client.calibrate()
         yield find(config.folder)

@@ -1,0 +1,42 @@
+// The strip of earlier fields.
+
+import { $, make } from "./dom.js";
+import { changes, shown } from "./field.js";
+import { address, get } from "./server.js";
+
+const PAGE = 40;
+let turn = 0;
+
+export const gallery = { open: () => {} };
+
+function tile(field) {
+  const whole = field.status === "complete", time = new Date(field.started);
+  const name = field.specimen || field.patient || time.toLocaleTimeString();
+  const src = address("thumbnail", { field: field.id, status: field.status });
+  const button = make(
+    "button",
+    { className: whole ? "" : "failed", onclick: () => gallery.open(field) },
+    make("img", { loading: "lazy", alt: "", src }),
+    make("span", {}, whole ? `${field.annotated ? "✎ " : ""}${name}` : field.status),
+  );
+  button.title = [field.specimen, field.patient, time.toLocaleString(), field.reason].filter(Boolean).join("\n");
+  button.dataset.field = field.id;
+  return button;
+}
+
+function mark() {
+  for (const button of $("fields").children) button.setAttribute("aria-current", button.dataset.field === shown?.id);
+}
+
+export async function reloadGallery(before) {
+  const mine = ++turn, fields = await get("fields", { before });
+  if (mine !== turn) return;
+  if (before) $("fields").lastElementChild.remove();
+  else $("fields").replaceChildren();
+  $("fields").append(...fields.map(tile));
+  const older = () => reloadGallery(fields.at(-1).id);
+  if (fields.length === PAGE) $("fields").append(make("button", { onclick: older }, "Older"));
+  mark();
+}
+
+changes.addEventListener("field", mark);

@@ -1,0 +1,163 @@
+// Follows the daemon's events, and sends it the user's commands.
+
+import { $, complain, press, pressed } from "./dom.js";
+import * as view from "./field.js";
+import { gallery, reloadGallery } from "./gallery.js";
+import { modelInUse, reloadModels, showTraining, trainingEvent } from "./models.js";
+import { reloadRegions } from "./regions.js";
+import { command, get, listen } from "./server.js";
+import { paintImage } from "./stage.js";
+
+const MOST_FIELDS = 100000, FOCUS_STEP_UM = 1;
+const STATES = { idle: "Ready", looking: "Live view" };
+const started = new Map(); // fields that have not stopped yet
+let status = null, pinned = false, sharpest = 0;
+
+// A tab that shows an earlier field, or is drawing, is left alone by new fields.
+function pin(on) {
+  pinned = on;
+  $("follow").hidden = !on;
+}
+
+// A field comes on screen with its first pixels, in place of all of the last one.
+function onScreen(id) {
+  const field = started.get(id);
+  if (field && field !== view.shown && pressed("draw")) pin(true);
+  if (!field || pinned) return null;
+  if (field !== view.shown && !field.seen) view.show(Object.assign(field, { seen: true }));
+  return field === view.shown ? field : null;
+}
+
+function showStatus(now) {
+  const before = status, { state, station } = (status = now), free = state === "idle" || state === "looking";
+  $("gone").hidden = true;
+  $("state").textContent = STATES[state] ?? state[0].toUpperCase() + state.slice(1);
+  $("state").classList.toggle("busy", state !== "idle");
+  $("acquire").disabled = $("continuous").disabled = !free || !station?.calibration;
+  for (const button of [$("look"), $("calibrate"), ...$("pad").children]) button.disabled = !free;
+  $("cancel").disabled = !now.job;
+  $("quick").disabled = !station?.model;
+  $("calibrating").hidden = state !== "calibrating";
+  press("look", state === "looking");
+  if (now.problem && now.problem !== before?.problem) complain(now.problem);
+  if (JSON.stringify(station) !== JSON.stringify(before?.station)) {
+    view.useStation(station);
+    modelInUse(station?.model);
+    if (station && station.calibration !== before?.station?.calibration) $("steps").hidden = Boolean(station.calibration);
+  }
+  if (!before) Promise.all([reloadGallery(), reloadModels(), get("training").then(showTraining)]);
+}
+
+function showPlace({ position_um, focus_um }) {
+  const parts = [["x", position_um?.[0]], ["y", position_um?.[1]], ["z", focus_um]].filter(([, um]) => um != null);
+  $("where").textContent = parts.length ? `${parts.map(([axis, um]) => `${axis} ${Math.round(um)}`).join(", ")} µm` : "";
+}
+
+const handlers = {
+  heartbeat: (event) => showStatus(event.status),
+  progress: (event) => ($("calibrating").value = event.done / event.total),
+  training: trainingEvent,
+  regions: (event) => Promise.all([reloadRegions(event.field), reloadGallery()]),
+  start(event) {
+    const { field: id, shape, pixel_size_um, simulated, time } = event;
+    started.set(id, { id, shape, pixel_size_um, simulated, time, takenNm: [], plannedNm: event.wavelengths_nm });
+    showPlace(event);
+  },
+  band(event) {
+    const field = started.get(event.field);
+    if (field) field.takenNm = field.plannedNm.slice(0, event.taken);
+    if (field === view.shown) view.refresh();
+  },
+  preview: (event) => onScreen(event.field) && paintImage(event),
+  map(event) {
+    const field = onScreen(event.field);
+    if (!field) return;
+    if (event.final) field.seconds = event.time - field.time;
+    view.setMap(event);
+    if (event.final) performance.mark("final map", { detail: event.time }); // for the benchmark
+  },
+  stop(event) {
+    const field = onScreen(event.field);
+    started.delete(event.field);
+    if (event.status === "failed") complain(event.reason);
+    if (!field) return;
+    if (event.status !== "complete") view.setMap(null);
+    return view.finish(field).catch(() => view.refresh()); // a full disk leaves no recording
+  },
+  view(event) {
+    if (pinned) return;
+    const { shape, pixel_size_um } = status.station;
+    if (!view.shown?.note) view.show({ shape, pixel_size_um }, (sharpest = 0));
+    sharpest = Math.max(sharpest, event.focus);
+    const alarm = event.saturated > 0.001;
+    const focus = `Live · focus ${event.focus.toFixed(1)} (best ${sharpest.toFixed(1)})`;
+    const warning = ` · ${(100 * event.saturated).toFixed(1)}% saturated: dim the lamp, then calibrate`;
+    Object.assign(view.shown, { alarm, note: focus + (alarm ? warning : "") });
+    paintImage(event);
+    view.refresh();
+    showPlace(event);
+  },
+  done(event) {
+    if (event.reason && event.status !== "cancelled") complain(event.reason);
+    if (view.shown?.note) view.refresh(Object.assign(view.shown, { alarm: false, note: "Live view stopped" }));
+    return reloadGallery();
+  },
+};
+
+const reconnect = listen(
+  (event) => handlers[event.type]?.(event),
+  () => {
+    status = null;
+    started.clear();
+    if (view.shown?.map && !view.shown.map.final) view.setMap(null);
+    $("gone").hidden = false;
+    $("state").textContent = "Disconnected";
+    for (const button of $("left").querySelectorAll("section:not(:last-child) button:not(#guide)")) button.disabled = true;
+  },
+);
+
+function order(name, options) {
+  complain("");
+  pin(false);
+  if (pressed("draw")) $("draw").click();
+  return command(name, options);
+}
+
+function acquire(fields) {
+  const bands = $("quick").checked && !$("quick").disabled ? "model" : "all";
+  return order("acquire", { fields, bands, specimen: $("specimen").value, patient: $("patient").value });
+}
+
+// An arrow moves a quarter of a field. The live view then shows where the stage has got to.
+async function move(x, y, z) {
+  const { shape, pixel_size_um } = status.station, um = (pixel_size_um ?? 1) / 4;
+  const step = z ? { focus_um: z * FOCUS_STEP_UM } : { position_um: [x * shape[1] * um, y * shape[0] * um] };
+  await order("move", { ...step, relative: true });
+  if (!z) sharpest = 0;
+  await command("look");
+}
+
+let moving = false;
+for (const button of $("pad").children) {
+  button.onclick = () => {
+    if (moving) return;
+    moving = true;
+    return move(...button.dataset.move.split(",").map(Number)).finally(() => (moving = false));
+  };
+}
+$("acquire").onclick = () => acquire(1);
+$("continuous").onclick = () => acquire(MOST_FIELDS);
+$("cancel").onclick = () => command("cancel");
+$("look").onclick = () => (pressed("look") ? command("cancel") : order("look"));
+$("guide").onclick = $("later").onclick = () => ($("steps").hidden = !$("steps").hidden);
+$("calibrate").onclick = () => order("calibrate");
+$("follow").onclick = () => {
+  if (pressed("draw")) $("draw").click();
+  pin(false);
+  reconnect();
+};
+gallery.open = (field) => {
+  pin(true);
+  complain(field.reason);
+  return view.reopen(field);
+};
