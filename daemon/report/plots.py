@@ -43,7 +43,8 @@ def roc(evaluation: Evaluation, axes: Axes) -> None:
         repeat, sample = np.nonzero(held_out.classified)
         chance = held_out.probability[repeat, sample, evaluation.positive]
         sick, weight = samples.label[sample] == evaluation.positive, samples.weights()[sample]
-        false, true, _ = roc_curve(sick, chance, sample_weight=weight)
+        both = sick.any() and not sick.all()  # all of one side may have been unfamiliar
+        false, true = roc_curve(sick, chance, sample_weight=weight)[:2] if both else ([], [])
         axes.plot(false, true, label=family.recipe.features)
     axes.plot([0, 1], [0, 1], **GUIDE)
     axes.set(xlabel="1 - specificity", ylabel="sensitivity")

@@ -37,9 +37,14 @@ class Cases(NamedTuple):
         total = np.bincount(self.patient[among], values[among], patients)
         return total / np.where(count, count, np.nan)
 
+    def calls(self) -> Floats:
+        """Cases x classes: 1 for the likeliest class. Classes that tie share it."""
+        likeliest = self.probability == self.probability.max(axis=1, keepdims=True)
+        return np.asarray(likeliest / likeliest.sum(axis=1, keepdims=True))
+
     def recall(self, patients: int) -> Floats:
         """Patients x classes."""
-        right = self.probability.argmax(axis=1) == self.label
+        right = self.calls()[np.arange(len(self.label)), self.label]
         classes = range(self.probability.shape[1])
         return np.column_stack(
             [self.per_patient(right, self.label == c, patients) for c in classes]
@@ -81,7 +86,7 @@ def score(samples: Samples, held_out: HeldOut, level: Level, positive: int = 0) 
 def _figures(cases: Cases, times: NDArray[Any], positive: int) -> Floats:
     """The four figures (4 x cohorts), for cohorts that hold each patient so many `times`."""
     patients, sick = times.shape[1], cases.label == positive
-    cleared = cases.probability.argmax(axis=1) != positive
+    cleared = 1 - cases.calls()[:, positive]
     rates = np.column_stack([cases.recall(patients), cases.per_patient(cleared, ~sick, patients)])
     wins = _wins(cases, positive, patients)
     with np.errstate(invalid="ignore"):  # a resampled cohort may lack a class

@@ -75,7 +75,8 @@ def test_scores_are_those_of_scikit_learn(make_samples, classes):
     odds = rng.integers(1, 6, (len(samples), classes)) + np.eye(classes)[samples.label]
     probability = odds / odds.sum(axis=1, keepdims=True)
     held_out = HeldOut(probability[None], np.ones((1, len(samples)), bool), [])
-    truth, called, weight = samples.label, probability.argmax(axis=1), samples.weights()
+    case, called = np.nonzero(odds == odds.max(axis=1, keepdims=True))  # ties share a case
+    truth, weight = samples.label[case], (samples.weights() / np.bincount(case))[case]
 
     found = score(samples, held_out, "pixel", positive=1)
 
@@ -84,7 +85,7 @@ def test_scores_are_those_of_scikit_learn(make_samples, classes):
             balanced_accuracy_score(truth, called, sample_weight=weight),
             recall_score(truth == 1, called == 1, sample_weight=weight),
             recall_score(truth != 1, called != 1, sample_weight=weight),
-            roc_auc_score(truth == 1, probability[:, 1], sample_weight=weight),
+            roc_auc_score(samples.label == 1, probability[:, 1], sample_weight=samples.weights()),
         ]
     )
     means = [probability[samples.patient == p].mean(axis=0).argmax() for p in range(12)]
