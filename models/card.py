@@ -48,6 +48,8 @@ class Card(Record):
     patients: int
     images: int
     simulated: bool
+    rgb: bool = False
+    """Trained on colour photographs, whose broad channels are not bands of a spectrum."""
     pixel_size_um: float | None
     strong: Estimate | None
     """Balanced accuracy on unseen patients; none if there was only one patient."""

@@ -69,7 +69,12 @@ class Model:
         return Live(self.stages[-1], self._pooling(), self.classes, dark, white, saturation)
 
     def locate(
-        self, source: str, wavelengths_nm: NDArray[Any], pixel_um: float | None, simulated: bool
+        self,
+        source: str,
+        wavelengths_nm: NDArray[Any],
+        pixel_um: float | None,
+        simulated: bool,
+        rgb: bool = False,
     ) -> list[int]:
         """Where `bands` are on the grid of a cube or rig. Refuses one it would map wrongly."""
         self._pooling()
@@ -77,6 +82,12 @@ class Model:
             raise ValueError(
                 f"The model was trained on simulated tissue, and {source} is real. "
                 "Train one on real slides."
+            )
+        if self.card.rgb != rgb:
+            kinds = "narrow bands", "colour photographs"
+            raise ValueError(
+                f"The model was trained on {kinds[self.card.rgb]}, and {source} gives "
+                f"{kinds[rgb]}. Train one on {kinds[rgb]}."
             )
         own_um = self.card.pixel_size_um
         if own_um and pixel_um and abs(pixel_um / own_um - 1) > PIXEL_SIZE_TOLERANCE:
@@ -99,7 +110,7 @@ class Model:
         if cube.shape[0] == 1 < len(self.bands) and (glass := self._ended_on_glass(cube)):
             yield slice(0, cube.shape[1]), glass
             return
-        held = self.locate(str(cube.path), cube.wavelengths_nm, cube.pixel_size_um, cube.simulated)
+        held = self._locate_in(cube)
         _, rows, columns = cube.shape
         parts = list(strips(rows, len(held) * columns, self._pooling().window_px // 2))
         shape = (len(self.wavelengths_nm), parts[0].read.stop, columns)
@@ -126,8 +137,12 @@ class Model:
 
     def _ended_on_glass(self, cube: Cube) -> Map | None:
         first = replace(self, stages=(replace(self.stages[-1], bands=self.stages[-1].bands[:1]),))
-        held = first.locate(str(cube.path), cube.wavelengths_nm, cube.pixel_size_um, cube.simulated)
-        return self.bare_glass(cube.transmittance(held)[0])
+        return self.bare_glass(cube.transmittance(first._locate_in(cube))[0])
+
+    def _locate_in(self, cube: Cube) -> list[int]:
+        return self.locate(
+            str(cube.path), cube.wavelengths_nm, cube.pixel_size_um, cube.simulated, cube.rgb
+        )
 
     def _pooling(self) -> Pooling:
         if self.pooling is None:

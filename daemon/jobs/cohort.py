@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import mode
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +27,7 @@ from bandwise.models.tissue import SAME_BAND_NM, Pooling
 SAMPLES = 40_000  # in all, shared among the images
 SAMPLES_PER_CLASS = (50, 4000)  # of one image
 WINDOW_PX, NUCLEI_WINDOW_PX = 15, 31
+FEW_BANDS = 4
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class Cohort:
     """The spreadsheet row of each image, or of each spectrum of a table."""
     unit: str | None
     simulated: bool = False
+    rgb: bool = False
     pixel_size_um: float | None = None
     skipped_objects: int = 0
 
@@ -87,11 +90,13 @@ def _from_table(table: Table) -> Cohort:
     classes, label = np.unique(table.labels, return_inverse=True)
     patients, patient = np.unique(table.patients, return_inverse=True)
     spectra, each = table.spectra, np.arange(len(label))
+    # A few rounded numbers match by chance, so then only whole patients are compared.
+    few = len(table.positions) <= FEW_BANDS
+    groups = [each[patient == who] for who in range(len(patients))] if few else each[:, None]
     seen = (
-        (spectrum.tobytes(), row, who)
-        for spectrum, row, who in zip(spectra, table.rows, patient, strict=True)
+        (frozenset(map(bytes, spectra[at])), table.rows[at[0]], patient[at[0]]) for at in groups
     )
-    _refuse_copies(table.path, "spectrum", seen)
+    _refuse_copies(table.path, "set of spectra" if few else "spectrum", seen)
     samples = Samples(
         tuple(classes.tolist()), table.positions, None, spectra, spectra, label, patient, each, each
     )
@@ -109,6 +114,7 @@ def _from_images(
     # Sorted, so that the order of the rows changes nothing.
     entries = sorted(manifest.entries, key=lambda entry: (entry.patient, entry.path))
     cubes = [_in_row(manifest.path, entry, _open, defaults) for entry in entries]
+    _refuse_mixture(manifest.path, entries, cubes)
     grid_nm, pixel_size_um = _common_optics(manifest.path, entries, cubes)
     pooling = Pooling.on(grid_nm, window_px, nuclei)
     per_class = int(np.clip(SAMPLES // len(entries), *SAMPLES_PER_CLASS))
@@ -152,7 +158,8 @@ def _from_images(
         patients.tolist(),
         np.array([entry.row for entry in entries]),
         "nm",
-        simulated=any(cube.simulated for cube in cubes),
+        simulated=cubes[0].simulated,
+        rgb=cubes[0].rgb,
         pixel_size_um=pixel_size_um,
         skipped_objects=sum(image.skipped for image in images),
     )
@@ -182,16 +189,33 @@ def _sample(
     else:
         image = _Image(draw(cube, lambda rows: 0, pooling, count, seed), (str(entry.label),), 0)
     if not len(image.draw.label):
-        sought = "tissue" if pooling.nuclei_band is None else "nuclei"
-        raise ValueError(f"{entry.path} shows no {sought} where it is labelled. Leave it out.")
+        sought = "tissue" if pooling.nuclei_band is None else "nuclear stain"
+        raise ValueError(
+            f"{entry.path} shows too little {sought} where it is labelled for a window of "
+            f"{pooling.window_px} pixels. Leave it out, or lower --window-px."
+        )
     return image
+
+
+def _refuse_mixture(path: Path, entries: Sequence[Entry], cubes: Sequence[Cube]) -> None:
+    """A classifier could tell such images apart by their kind, whatever their tissue."""
+    for kinds in (
+        ["simulated" if cube.simulated else "real" for cube in cubes],
+        ["photographs" if cube.rgb else "spectral cubes" for cube in cubes],
+    ):
+        usual = mode(kinds)
+        if odd := {e.row: kind for e, kind in zip(entries, kinds, strict=True) if kind != usual}:
+            raise ValueError(
+                f"{path}, {name_rows(odd)}: these are {mode(odd.values())}, and the others are "
+                f"{usual}. Give each kind a manifest of its own."
+            )
 
 
 def _common_optics(
     path: Path, entries: Sequence[Entry], cubes: Sequence[Cube]
 ) -> tuple[NDArray[np.float64], float | None]:
     grids = [cube.wavelengths_nm for cube in cubes]
-    usual = np.array(max({tuple(g) for g in grids}, key=[tuple(g) for g in grids].count))
+    usual = np.array(mode(map(tuple, grids)))
     odd = [
         entry.row
         for entry, grid in zip(entries, grids, strict=True)

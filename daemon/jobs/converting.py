@@ -88,8 +88,12 @@ def _spectra(
     cube: Cube, content: Content, to_nm: Sequence[float] | None
 ) -> tuple[Heading, list[int], Callable[[Planes], Planes]]:
     """The heading, the bands to read, and what to make of their transmittance."""
+    if cube.rgb and to_nm:
+        raise ValueError(f"{cube.path} is a photograph. Resampling needs a cube of narrow bands.")
     resample = Resampler(cube.wavelengths_nm, to_nm or [*cube.wavelengths_nm], str(cube.path))
-    notes = [f"Resampled from {cube.shape[0]} bands."] if to_nm else []
+    notes = (
+        [f"Resampled from {cube.shape[0]} bands."] if to_nm else ["From a photograph."] * cube.rgb
+    )
     heading = Heading(
         channels=[f"{nm:g} nm" for nm in resample.wavelengths_nm],
         shape=cube.shape[1:],

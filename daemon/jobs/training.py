@@ -23,6 +23,8 @@ def check_recipe(cohort: Cohort, recipe: Recipe) -> None:
             f"RGB features need wavelengths from blue to red, and {cohort.path} has none. "
             "If a table's bands are in nanometres, head them like `550 nm`."
         )
+    if recipe.vary_stains and not cohort.samples.pooling:
+        raise ValueError(f"{cohort.path} is a table of spectra. Leave out --vary-stains.")
 
 
 def train_cohort(cohort: Cohort, recipe: Recipe, path: Path, progress: Progress | None) -> Model:
@@ -32,6 +34,7 @@ def train_cohort(cohort: Cohort, recipe: Recipe, path: Path, progress: Progress 
         recipe,
         trained_on=cohort.path.name,
         simulated=cohort.simulated,
+        rgb=cohort.rgb,
         pixel_size_um=cohort.pixel_size_um,
         progress=progress,
     )

@@ -32,7 +32,7 @@ class Cube:
         self.wavelengths_nm: NDArray[np.float64] = np.array(stack.wavelengths_nm, float)[planes]
         self.shape = (len(planes), *stack.shape[1:])
         self.values = stack.values
-        self.rgb = stack.rgb and stack.values == "transmittance"
+        self.rgb = stack.rgb and stack.values != "counts"
         self.pixel_size_um = stack.pixel_size_um
         self.simulated = stack.simulated
         self.status = stack.status
@@ -70,7 +70,7 @@ class Cube:
 
     def _calibrated(self, bands: Sequence[int], rows: range) -> NDArray[np.float32]:
         stored = self._read(bands, rows)
-        if self.rgb:
+        if self.rgb and self.values == "transmittance" and stored.dtype.kind != "f":
             return _linear_light(np.iinfo(stored.dtype).max).take(stored)
         if stored.dtype.kind != "f" and self._stack.scale is None:
             raise ValueError(

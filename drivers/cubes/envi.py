@@ -49,6 +49,7 @@ def read_envi(path: Path, *, with_wavelengths: bool = True) -> Stack:
         line_scan=layout.interleave == "bil",
         pixel_size_um=_pixel_size_um(header),
         simulated=metadata.stated_simulated(description),
+        rgb=metadata.stated_rgb(description),
     )
 
 

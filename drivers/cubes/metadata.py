@@ -96,6 +96,11 @@ def stated_simulated(description: str) -> bool:
     return bool(re.search(r"bandwise export: [\w-]+,\s+simulated", description.lower()))
 
 
+def stated_rgb(description: str) -> bool:
+    """Whether this is our own export of a photograph."""
+    return bool(re.search(r"bandwise export: [^.]+\.\s+from a photograph", description.lower()))
+
+
 def clipping_counts(bits: float) -> tuple[int, ...]:
     """Where a camera of this depth clips, with its bits at either end of a 16-bit word."""
     if bits not in range(8, 17):

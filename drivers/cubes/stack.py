@@ -28,7 +28,7 @@ class Stack:
     bad_planes: frozenset[int] = frozenset()
     values: Values | None = None
     scale: float | None = None  # the stored number that stands for 1
-    rgb: bool = False  # a photograph: whole numbers in sRGB, unless they are said to be counts
+    rgb: bool = False  # a photograph: whole numbers are sRGB, unless they are said to be counts
     ignored: float | None = None
     transparent: Callable[[range], NDArray[np.bool_]] | None = None  # pixels with nothing in them
     saturation: int | None = None  # counts; by default the largest that the type holds

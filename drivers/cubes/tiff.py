@@ -1,5 +1,6 @@
 """TIFF stacks by their declared axes, TIFF photographs, and folders of one TIFF per band."""
 
+import logging
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -19,6 +20,9 @@ from bandwise.drivers.cubes.tiff_pages import read_planes
 
 _AXES = {"C": "channels", "R": "positions", "S": "samples", "T": "time points", "Z": "focal planes"}
 _INKS = (PHOTOMETRIC.SEPARATED, PHOTOMETRIC.CIELAB, PHOTOMETRIC.YCBCR)
+
+# tifffile says that it zeroes missing planes, but they are refused here.
+logging.getLogger("tifffile").addFilter(lambda entry: "are zeroed" not in entry.getMessage())
 
 
 def read_tiff(path: Path, *, with_wavelengths: bool = True, colours: bool = True) -> Stack:
@@ -46,6 +50,7 @@ def read_tiff(path: Path, *, with_wavelengths: bool = True, colours: bool = True
         clipping=metadata.clipping_counts(facts.bits or 0) if facts.bits != 16 else (),
         pixel_size_um=facts.pixel_size_um,
         simulated=metadata.stated_simulated(description),
+        rgb=metadata.stated_rgb(description),
     )
     if not colours or (named and count > 1) or series.dtype.name not in ("uint8", "uint16"):
         return stack

@@ -35,12 +35,14 @@ def draw(
     bands, rows, columns = cube.shape
     rng, digest = np.random.default_rng(seed), hashlib.sha256()
     kept: list[NDArray[Any]] = []
+    blank = np.ones(bands, bool)
     for strip in strips(rows, bands * columns, pooling.window_px // 2):
         od = cube.transmittance(range(bands), strip.read)
         with np.errstate(divide="ignore", invalid="ignore"):
             np.negative(np.log10(od, out=od), out=od)
             density = od[pooling.tissue_band]
             tissue = np.isfinite(od.sum(axis=0)) & (density > GLASS_OD) & (density < OPAQUE_OD)
+        blank[blank] = [not np.isfinite(od[band]).any() for band in np.flatnonzero(blank)]
         digest.update(density[strip.inner].tobytes())
         nuclei = True if pooling.nuclei_band is None else od[pooling.nuclei_band] > NUCLEUS_OD
 
@@ -59,6 +61,12 @@ def draw(
         kept = [np.concatenate(pair) for pair in zip(kept, found, strict=True)] if kept else found
         drawn = _lowest(kept[4], kept[2], per_class)
         kept = [part[drawn] for part in kept]
+    if blank.any():
+        listed = ", ".join(f"{nm:g}" for nm in cube.wavelengths_nm[blank])
+        raise ValueError(
+            f"{cube.path} has no valid pixel at {listed} nm. Leave it out, or drop those bands "
+            "from every cube with `bandwise convert --to-wavelengths`."
+        )
     return Draw(kept[0], kept[1], kept[2], kept[3], digest.hexdigest())
 
 

@@ -15,6 +15,7 @@ def train(
     trained_on: str,
     simulated: bool,
     pixel_size_um: float | None,
+    rgb: bool = False,
     progress: Progress | None = None,
 ) -> Model:
     """Each class needs two patients. A single patient gives an unvalidated model."""
@@ -29,6 +30,7 @@ def train(
         patients=patients,
         images=len(set(samples.image.tolist())),
         simulated=simulated,
+        rgb=rgb,
         pixel_size_um=pixel_size_um,
         strong=strong,
     )

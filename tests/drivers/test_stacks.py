@@ -195,3 +195,12 @@ def test_other_zarr_groups_are_refused(tmp_path, text):
     (tmp_path / ".zattrs").write_text(text)
     with pytest.raises(ValueError, match="folder of one image"):
         open_cube(tmp_path)
+
+
+def test_missing_planes_are_refused_and_not_said_to_be_zeroed(tmp_path, caplog):
+    path, planes = tmp_path / "a.ome.tif", np.ones((2, 4, 5), np.float32)
+    tifffile.imwrite(path, planes, metadata={"axes": "CYX"})
+    tifffile.tiffcomment(path, tifffile.tiffcomment(path).replace('SizeC="2"', 'SizeC="3"'))
+    with pytest.raises(ValueError, match="2 of its 3 planes"):
+        open_cube(path, wavelengths_nm=[450, 550, 650])
+    assert "zeroed" not in caplog.text

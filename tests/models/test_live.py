@@ -175,7 +175,7 @@ def test_no_map_from_a_missing_repeated_or_misshapen_band(models):
 
 
 class ArrayCube:
-    path, pixel_size_um, simulated, status = "cube", None, False, "complete"
+    path, pixel_size_um, simulated, rgb, status = "cube", None, False, False, "complete"
 
     def __init__(self, model, frames, dark, white):
         self.wavelengths_nm, self.shape = model.wavelengths_nm, frames.shape
