@@ -80,12 +80,13 @@ def _training(
     window_px: Window = None,
     vary_stains: VaryStains = False,
     seed: o.Seed = 0,
-) -> tuple[Callable[..., "Cohort"], Callable[..., "Recipe"]]:
-    """How to read the cohort, and the recipe for a feature family."""
+) -> tuple[Path, Callable[..., "Cohort"], Callable[..., "Recipe"]]:
+    """The cohort's file, how to read it, and the recipe for a feature family."""
     from bandwise.daemon.jobs.cohort import load_cohort
     from bandwise.models.card import Recipe
 
-    return partial(load_cohort, data, nuclei=nuclei, window_px=window_px, seed=seed), partial(
+    load = partial(load_cohort, data, nuclei=nuclei, window_px=window_px, seed=seed)
+    recipe = partial(
         Recipe,
         n_features=n_features,
         measure=measure,
@@ -94,6 +95,7 @@ def _training(
         vary_stains=vary_stains,
         seed=seed,
     )
+    return data, load, recipe
 
 
 @o.groups(training=_training, cubes=o.cube_options, cores=parallel)
@@ -108,10 +110,9 @@ def train(
     """Fit a model, validate it on unseen patients, and save it."""
     from bandwise.daemon.jobs.describing import describe_model
     from bandwise.daemon.jobs.training import train_cohort
-    from bandwise.drivers.atomic import replacing
 
-    load, recipe = training
-    with replacing(out, overwrite=overwrite) as draft, cores, bars() as bar:
+    data, load, recipe = training
+    with _writing(out, data, overwrite) as draft, cores, bars() as bar:
         cohort = load(progress=bar("Reading cubes"), **cubes)
         model = train_cohort(cohort, recipe(features=features), draft, bar("Validating"))
     facts, text = describe_model(model)
@@ -137,12 +138,11 @@ def evaluate(
     """Cross-validate by patient, and show what ignoring patients would claim."""
     from bandwise.daemon.jobs.evaluation import evaluate
     from bandwise.daemon.jobs.training import families_for
-    from bandwise.drivers.atomic import replacing
 
-    load, recipe = training
+    data, load, recipe = training
     names = dict.fromkeys(",".join(features or ["best-basis"]).replace(",", " ").lower().split())
     recipes = [recipe(features=name) for name in names or [""] if name != "all"]
-    page = replacing(report, overwrite=overwrite) if report else nullcontext()
+    page = _writing(report, data, overwrite) if report else nullcontext()
     with page as draft, cores, bars() as bar:
         cohort = load(progress=bar("Reading cubes"), **cubes)
         if "all" in names:
@@ -154,6 +154,17 @@ def evaluate(
             write_report(evaluation, draft)
     text = f"{_skipped(cohort)}{evaluation.text()}" + (f"\n\nReport: {report}" if report else "")
     return Result(evaluation.facts() | {"report": report and str(report)}, text)
+
+
+def _writing(path: Path, data: Path, overwrite: bool) -> AbstractContextManager[Path]:
+    """Refuses a wrong target now, and not after the fitting."""
+    from bandwise.drivers.atomic import replacing
+
+    if path.is_dir():
+        raise IsADirectoryError(f"{path} is a folder. Name a file in it.")
+    if path.exists() and path.samefile(data):
+        raise ValueError(f"{path} is the training data. Choose another name.")
+    return replacing(path, overwrite=overwrite)
 
 
 def _skipped(cohort: "Cohort") -> str:

@@ -1,14 +1,25 @@
+import json
 import re
 import shutil
 from html.parser import HTMLParser
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
+from PIL import Image
+from typer.testing import CliRunner
 
+from bandwise.daemon.cli import app
 from bandwise.daemon.jobs.cohort import load_cohort
-from bandwise.daemon.jobs.evaluation import evaluate
+from bandwise.daemon.jobs.converting import convert_cube
+from bandwise.daemon.jobs.evaluation import Evaluation, Family, Validation, evaluate
+from bandwise.daemon.jobs.training import train_cohort
+from bandwise.daemon.report import plots
 from bandwise.daemon.report.page import write_report
-from bandwise.models import Recipe
+from bandwise.drivers import open_cube
+from bandwise.models import Recipe, load_model
+from bandwise.models.learning.scores import score
+from bandwise.models.learning.validation import HeldOut
 from bandwise.simulators import write_cohort
 
 
@@ -91,35 +102,118 @@ def test_errors_name_the_rows(manifest, cohort, tmp_path):
             load_cohort(manifest(*GOOD, last))
 
 
-def test_one_patient_trains_unvalidated_but_cannot_be_evaluated(bandwise, manifest, tmp_path):
+def test_one_patient_trains_unvalidated_but_cannot_be_evaluated(manifest, tmp_path):
     path = manifest(("P001.zarr", "A", "x"), ("P002.zarr", "A", "y"))
-    facts = bandwise("train", path, "--out", tmp_path / "m", "--max-bands", 3, "--nuclei")
+    facts = run("train", path, "--out", tmp_path / "m", "--max-bands", 3, "--nuclei")
     assert facts["verdict"].startswith("Unvalidated")
     assert facts["needs_nm"][:2] == [540, 610]
-    assert "only one patient" in bandwise("evaluate", path, code=2)["error"]
-    assert "--overwrite" in bandwise("train", path, "--out", tmp_path / "m", code=2)["error"]
+    assert "only one patient" in run("evaluate", path, code=2)["error"]
+    assert "--overwrite" in run("train", path, "--out", tmp_path / "m", code=2)["error"]
+
+
+def run(*arguments, code=0):
+    """The command in this process, which spares its imports."""
+    done = CliRunner().invoke(app, [*map(str, arguments), "--json"], catch_exceptions=False)
+    assert done.exit_code == code, done.output
+    return json.loads(done.stdout)
+
+
+@pytest.mark.parametrize(("command", "option"), [("train", "--out"), ("evaluate", "--report")])
+def test_a_result_replaces_neither_the_data_nor_a_folder(command, option, tmp_path):
+    path = table(tmp_path / "a.csv")
+    before = path.read_bytes()
+    for target, message in [(path, "is the training data"), (tmp_path, "is a folder")]:
+        assert message in run(command, path, option, target, "--overwrite", code=2)["error"]
+    assert path.read_bytes() == before
+
+
+def envi(path, od):
+    np.asarray(od, "<f4").tofile(path.with_suffix(".img"))
+    path.write_text(
+        "ENVI\ndescription = {optical density}\nsamples = 12\nlines = 12\nbands = 3\n"
+        "data type = 4\ninterleave = bsq\nwavelength units = nm\nwavelength = {460, 540, 610}\n"
+    )
+    return path
+
+
+def photograph(path, seed):
+    Image.fromarray(np.random.default_rng(seed).integers(90, 160, (12, 12, 3), np.uint8)).save(path)
+    return path
+
+
+def test_photographs_and_narrow_bands_never_stand_in_for_each_other(manifest, tmp_path):
+    noise = np.random.default_rng(0).normal(0.5, 0.02, (2, 3, 12, 12))
+    narrow = [envi(tmp_path / f"{i}.hdr", od) for i, od in enumerate(noise)]
+    broad = [photograph(tmp_path / f"{i}.png", i) for i in range(2)]
+    for name, content in [("t.ome.tif", "transmittance"), ("d.hdr", "optical-density")]:
+        convert_cube(broad[0], tmp_path / name, content)
+        broad.append(tmp_path / name)
+        light = [open_cube(path).transmittance([0, 1, 2]) for path in (broad[0], broad[-1])]
+        np.testing.assert_allclose(*light, rtol=1e-5)
+    for own, others in [(narrow, broad), (broad, narrow)]:
+        cohort = load_cohort(manifest((own[0], "A", "x"), (own[1], "A", "y")))
+        train_cohort(cohort, Recipe(features="full"), tmp_path / "m", None)
+        model = load_model(tmp_path / "m")
+        assert (model.classify(open_cube(own[-1])).labels >= 0).any()
+        for other in others:
+            with pytest.raises(ValueError, match="colour photographs"):
+                model.classify(open_cube(other))
+    with pytest.raises(ValueError, match="row 4: these are photographs"):
+        load_cohort(manifest((narrow[0], "A", "x"), (narrow[1], "A", "y"), (broad[0], "A", "y")))
+    with pytest.raises(ValueError, match="row 5: these are real"):
+        load_cohort(manifest(*GOOD, (narrow[0], "D", "y")))
+
+
+def test_few_bands_may_match_by_chance_but_not_in_a_whole_patient(tmp_path):
+    path, rows = tmp_path / "a.csv", "patient,label,1,2,3\na,x,9,9,9\na,y,1,2,3\nb,x,9,9,9\n"
+    path.write_text(rows + "b,y,1,2,4")
+    assert load_cohort(path).patients == ["a", "b"]
+    path.write_text(rows + "b,y,1,2,3")
+    with pytest.raises(ValueError, match="rows 2, 4: the same set of spectra"):
+        load_cohort(path)
+
+
+def test_a_table_has_no_stains_to_vary(tmp_path):
+    assert "table" in run("evaluate", table(tmp_path / "a.csv"), "--vary-stains", code=2)["error"]
+
+
+def test_a_blank_band_is_named(manifest, tmp_path):
+    path = envi(tmp_path / "a.hdr", np.ones((3, 12, 12)) * [[[np.nan]], [[1]], [[1]]])
+    with pytest.raises(ValueError, match=r"row 2: .* no valid pixel at 460 nm"):
+        load_cohort(manifest((path, "A", "x")))
+
+
+@pytest.mark.parametrize("unfamiliar", [[0], [1], [0, 1]])
+def test_a_class_that_is_all_unfamiliar_scores_a_toss_up(unfamiliar, tmp_path):
+    cohort = load_cohort(table(tmp_path / "a.csv"))
+    label = cohort.samples.label
+    held_out = HeldOut(np.eye(2)[label][None], ~np.isin(label, unfamiliar)[None], [6])
+    scores = score(cohort.samples, held_out, "pixel")
+    expected = [0.5 if i in unfamiliar else 1 for i in range(2)]
+    assert [scores.sensitivity.value, scores.specificity.value] == expected
+    assert scores.balanced_accuracy.value == np.mean(expected)
+    strong = Validation(held_out, {"pixel": scores}, 0.5)
+    evaluation = Evaluation(cohort, 0, [Family(Recipe(), strong, strong, False, {})])
+    for draw in (plots.roc, plots.calibration):
+        draw(evaluation, Figure().subplots())
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_a_dask_cluster_gives_equal_results(bandwise, cohort, model_file, tmp_path):
+def test_a_dask_cluster_gives_equal_results(cohort, model_file, tmp_path):
     distributed = pytest.importorskip("distributed")
+    small = write_cohort(tmp_path / "c", 4, shape=(64, 64), wavelengths_nm=[450, 540, 610, 650])
+    cubes = sorted(cohort.parent.glob("P00[12].zarr"))
     commands = [
-        ("evaluate", cohort, "--max-bands", 3),
-        (
-            "classify",
-            *sorted(cohort.parent.glob("P00[12].zarr")),
-            "--model",
-            model_file,
-            "--out",
-            tmp_path,
-            "--overwrite",
-        ),
+        ("evaluate", small, "--max-bands", 2),
+        ("classify", *cubes, "--model", model_file, "--out", tmp_path, "--overwrite"),
     ]
-    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
-    with distributed.LocalCluster(host="127.0.0.1", **options) as cluster:
-        remote = [bandwise(*c, "--scheduler", cluster.scheduler_address) for c in commands]
+    # Workers in this process have no libraries to import, yet get their tasks pickled, over TCP.
+    options = {"n_workers": 2, "threads_per_worker": 1, "processes": False, "protocol": "tcp://"}
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(**loopback, **options) as cluster:
+        remote = [run(*c, "--scheduler", cluster.scheduler_address) for c in commands]
         assert cluster.scheduler.n_tasks > 0
-    local = [bandwise(*c, "--jobs", 1) for c in commands]
+    local = [run(*c, "--jobs", 1) for c in commands]
     for kind in ("strong", "weak"):
         for figure in ("balanced_accuracy", "auc", "interval"):
             assert remote[0][kind][figure] == pytest.approx(local[0][kind][figure], abs=1e-6)
