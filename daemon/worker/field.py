@@ -94,6 +94,8 @@ class FieldRun:
         with closing(line.rig.bands(plan, urgent)) as frames:
             for taken, (band, frame) in enumerate(zip(self._plan, frames, strict=True), 1):
                 line.checks.check(band, frame)
+                if taken in (urgent, len(plan)):
+                    line.checks.confirm_steady(line.rig.retake)
                 glass = None
                 if line.mapper and taken == 1 and not self._all_bands:
                     glass = line.mapper.bare_glass(frame)

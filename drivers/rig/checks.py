@@ -1,12 +1,13 @@
 """Devices can lie, so each frame is checked against the calibration and the frames before it."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from bandwise.drivers.rig.blocks import Floats, blocks, log_ratio, same_light
 from bandwise.drivers.rig.errors import RigError
-from bandwise.drivers.rig.rig import Frame
+from bandwise.drivers.rig.rig import Band, Frame
 from bandwise.drivers.runs.calibration import Calibration
 
 NO_LIGHT = 0.005  # transmittance
@@ -17,6 +18,8 @@ PALEST = 0.65  # in blue and in red, the palest part of a stained section passes
 BLUE_NM = 470
 STAINED_NM = (510, 550)  # both stains absorb here, so what is clear is glass
 UNSTAINED_NM = 600  # from here on eosin is clear
+STEP = 0.01  # the most by which the lamp may change within a field
+MOVED = 0.03  # the spread of the changes in the blocks of a slide that has moved
 SAMPLED_PX = 1 << 15
 FEWEST_GLASS_PX = 32
 DRIFTED = (
@@ -58,6 +61,8 @@ class FrameChecks:
         self._unchanged: list[_Seen] = []  # the frames since the light last changed
         self._pattern_changes: list[float] = []  # one for each time that it did
         self._bare = True
+        self._first: _Seen | None = None
+        self._frames = 0
         self._palest = (np.inf, "")  # in the dimmest blue or red band so far, and which that was
         self._glass = np.zeros(0, bool)
         self._glass_levels: dict[float, float] = {}
@@ -72,6 +77,7 @@ class FrameChecks:
         mean = signal.mean(axis=2)[self._lit]
         rate = mean / self._calibration.exposures_ms[band]
         seen = _Seen(band, rate, mean / self._white[band][self._lit])
+        self._first, self._frames = self._first or seen, self._frames + 1
         if seen.transmittance.max() < NO_LIGHT:
             raise RigError(f"There was no light {at}. Check the lamp, shutter and light path.")
         if repeated:
@@ -90,6 +96,33 @@ class FrameChecks:
         level, at = self._palest
         if level < PALEST and self._coloured(level):
             raise RigError(f"Nothing {at} passes over {level:.0%} of the light: {DRIFTED}")
+
+    def confirm_steady(self, retake: Callable[[Band], Frame]) -> None:
+        """Make sure that the bands so far had one lamp, and one piece of the slide.
+
+        A step of a few percent between two bands looks like a spectrum, and can change the class
+        of every pixel. If glass in the field has not ruled that out, the first band is retaken.
+        """
+        levels, first, calibration = (
+            list(self._glass_levels.values()),
+            self._first,
+            self._calibration,
+        )
+        if (
+            not first
+            or self._frames == 1
+            or (len(levels) == self._frames and np.ptp(levels) < STEP)
+        ):
+            return
+        band = Band(calibration.wavelengths_nm[first.band], calibration.exposures_ms[first.band])
+        again = (blocks(retake(band)) - self._dark).mean(axis=2)[self._lit] / band.exposure_ms
+        change = log_ratio(first.rate, again)
+        if abs(change.mean()) > STEP:
+            raise RigError(
+                f"The light changed by {np.expm1(change.mean()):+.0%} during the field: {DRIFTED}"
+            )
+        if change.std() > MOVED:
+            raise RigError("The image changed during the field. Keep the slide still and in focus.")
 
     def _coloured(self, transmittance: float = 1) -> bool:
         """Whether the picture has changed between bands by more than the noise of such light."""

@@ -1,8 +1,7 @@
 """One driver for every tunable filter. What differs between them is in `FilterSettings`."""
 
 import time
-from collections.abc import Callable
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
@@ -114,6 +113,10 @@ class TunableFilter:
         finally:
             with self._calls.to("The filter", "end a sequence"):
                 self._core.stopPropertySequence(*self.address)
+
+    @property
+    def target_nm(self) -> float | None:
+        return self._target[0] if self._target else None
 
     def forget(self) -> None:
         """After a fault or a sequence, nothing is assumed of where the filter is."""

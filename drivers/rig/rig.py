@@ -99,6 +99,14 @@ class Rig:
         self.filter.wait()
         return self.snap(exposure_ms)
 
+    def retake(self, band: Band) -> Frame:
+        """An extra frame between two of `bands`, after which that loop can go on."""
+        following_nm = self.filter.target_nm
+        frame = self.snap_at(*band)
+        if following_nm is not None:
+            self.filter.tune(following_nm)
+        return frame
+
     @contextmanager
     def lit(self) -> Iterator[None]:
         """Light on a slide that stands still, and off again whatever happens."""

@@ -104,7 +104,8 @@ def _writing(path: Path) -> Iterator[None]:
     try:
         yield
     except ValueError as error:  # tensorstore's one exception, even for a full disk
-        raise OSError(f"Cannot write {path}: {str(error).partition(' [source')[0]}") from error
+        cause = str(error).partition(" [")[0].rpartition(": ")[2]  # the system's own words
+        raise OSError(f"Cannot write {path}: {cause}") from error
 
 
 @contextmanager

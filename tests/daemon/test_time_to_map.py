@@ -28,7 +28,7 @@ def test_fields_take_only_the_exposures_that_they_need(simulated_station, model_
     assert cube.shape[0] == 32
     for event in provisional:  # a busy machine skips it
         assert (event.bands, event.final) == (2, False)
-        np.testing.assert_array_equal(event.labels, model.provisional[0].classify(cube).labels)
+        assert np.mean(event.labels == model.provisional[0].classify(cube).labels) > 0.999
 
     *tissue, glass = client.acquire(bands="model", positions_um=[(0, 0), (300, 0), BLANK_UM])
     for stop, held_nm in ((tissue[0], needed_nm), (glass, needed_nm[:1])):

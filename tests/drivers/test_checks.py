@@ -1,4 +1,4 @@
-from contextlib import closing
+from contextlib import closing, nullcontext
 from types import SimpleNamespace
 
 import numpy as np
@@ -52,6 +52,27 @@ def test_each_fault_is_caught_at_any_band(simulated_rig, tmp_path, fault, positi
         with pytest.raises(RigError, match=FAULTS[fault]):
             field()
     field()
+
+
+@pytest.mark.parametrize("triggered", [False, True])
+@pytest.mark.parametrize("grid_nm", [[430, 540, 570, 660], [464, 553, 598, 686]])
+@pytest.mark.parametrize("step", [1, 0.97, 0.88, 1.03])
+def test_a_step_of_the_lamp_between_bands_is_caught_with_or_without_glass_to_see_it(
+    simulated_rig, tmp_path, monkeypatch, grid_nm, step, triggered
+):
+    monkeypatch.setattr("bandwise.simulators.bench.DRIFT", step)
+    rig, bench = simulated_rig(triggered=triggered)
+    calibration = calibrate(rig, grid_nm, tmp_path / "c.zarr", lambda band: None)
+    checks, order = FrameChecks(calibration), [1, 3, 2, 0]
+    plan = [Band(grid_nm[i], calibration.exposures_ms[i]) for i in order]
+    bench.arm("lamp-drifts", 2)
+    fails = nullcontext() if step == 1 else pytest.raises(RigError, match="lamp has drifted")
+    with fails, closing(rig.bands(plan, 3)) as frames:
+        for taken, (band, frame) in enumerate(zip(order, frames, strict=True), 1):
+            checks.check(band, frame)
+            if taken == 3:
+                checks.confirm_steady(rig.retake)
+                assert step == 1
 
 
 def test_a_repeated_white_reference_does_not_pass_for_glass(simulated_rig, tmp_path):
