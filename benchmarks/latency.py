@@ -5,6 +5,7 @@ from pathlib import Path
 from statistics import median
 
 import numpy as np
+from matplotlib.figure import Figure
 from useq import MDAEvent
 
 from bandwise.daemon import protocol as p
@@ -39,6 +40,7 @@ def main():
         f"{every.strong.headline.balanced_accuracy.value:.3f} with 32."
     )
     common.heading("figure", "Bandwise", "baseline", "gain")
+    bars = {}
     for side in (1024, 2048):
         size = f"{side} x {side}"
         with common.station(common.model_file(), rows=side, columns=side) as client:
@@ -53,6 +55,11 @@ def main():
             dense = median(_field(client)[0] for _ in range(3))
             script, scan = _mda(side, calibration)
         hardware = calibration.exposures_ms.sum() / 1000 + 31 * SETTLE_S
+        bars[size] = {
+            "MDA script, 32 bands": script,
+            "Bandwise, 32 bands": dense,
+            f"Bandwise, {bands} bands": to_map,
+        }
         for name, ours in ((f"{bands} bands", to_map), ("all 32 bands", dense)):
             cells = f"{ours:.3f} s", f"{script:.3f} s", f"{script / ours:.2f}x"
             common.row(f"command to final map, {size}, model of {name}", *cells)
@@ -60,6 +67,22 @@ def main():
         common.row(f"fields a minute, {size}, `--bands model` against all", *cells)
         cells = (f"{seconds / hardware - 1:+.1%}" for seconds in (to_stop, scan))
         common.row(f"full scan, {size}, over the hardware's time (MDA records nothing)", *cells, "")
+    _plot(bars)
+
+
+def _plot(bars):
+    figure = Figure((8, 1.9), layout="constrained")
+    for axes, (size, seconds) in zip(
+        figure.subplots(1, 2, sharex=True, sharey=True), bars.items(), strict=True
+    ):
+        drawn = axes.barh(
+            list(seconds), list(seconds.values()), color=["#999", "#56b4e9", "#0072b2"]
+        )
+        axes.bar_label(drawn, fmt="%.2f s", padding=3)
+        axes.set(title=size, xlabel="seconds to the final map (simulated rig)", ylim=(2.6, -0.6))
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.margins(x=0.2)
+    figure.savefig(Path(__file__).parent.parent / "docs" / "time-to-map.png", dpi=110)
 
 
 def _copied(model, folder):

@@ -34,8 +34,8 @@ def demo(
     from bandwise.daemon.protocol import Calibrate
     from bandwise.simulators.settings import parse_fault
 
-    fault = fault and parse_fault(fault)
-    settings = _simulated(out, model, size, replay).model_copy(update={"viewer": False})
+    triggered = bool(fault and parse_fault(fault).startswith("trigger-"))
+    settings = _simulated(out, model, size, replay, triggered).model_copy(update={"viewer": False})
     with bars() as bar:
         if not model and not replay:  # a model of simulated tissue is no use on a real cube
             settings = settings.model_copy(update={"model": demo_model(bar)})
@@ -113,11 +113,13 @@ def keys(
     return Result(data, "\n".join([f"The station's keys are in {network.keys}.", *lines]))
 
 
-def _simulated(folder: Path, model: Path | None, size: str, replay: Path | None) -> Any:
+def _simulated(
+    folder: Path, model: Path | None, size: str, replay: Path | None, triggered: bool = False
+) -> Any:
     from bandwise.daemon.config import Config
 
     rows, columns = parse_size(size)
-    simulator = {"rows": rows, "columns": columns, "replay": replay}
+    simulator = {"rows": rows, "columns": columns, "replay": replay, "triggered": triggered}
     settings = {"folder": folder, "model": model, "simulator": simulator}
     if replay:
         from bandwise.drivers.cubes.opening import open_cube
