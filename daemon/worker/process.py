@@ -65,6 +65,7 @@ class _Worker(logging.Handler):
             with suppress(RigError):
                 station.close()
         self._outbox.close()
+        os._exit(0)  # an orderly exit can abort while our other threads are inside ZeroMQ
 
     def emit(self, record: logging.LogRecord) -> None:
         self._outbox.send(Log(level=record.levelno, text=self.format(record)))

@@ -70,18 +70,8 @@ class FrameChecks:
     def check(self, band: int, frame: Frame) -> None:
         wavelength_nm = self._calibration.wavelengths_nm[band]
         at = f"at {wavelength_nm:g} nm"
-        if frame.shape != self._calibration.dark.shape:
-            raise RigError(f"The camera's frame {at} has another size than at calibration.")
-        signal = blocks(frame) - self._dark
-        repeated, self._last_signal = np.array_equal(signal, self._last_signal), signal
-        mean = signal.mean(axis=2)[self._lit]
-        rate = mean / self._calibration.exposures_ms[band]
-        seen = _Seen(band, rate, mean / self._white[band][self._lit])
+        signal, seen = self._measure(band, frame, at)
         self._first, self._frames = self._first or seen, self._frames + 1
-        if seen.transmittance.max() < NO_LIGHT:
-            raise RigError(f"There was no light {at}. Check the lamp, shutter and light path.")
-        if repeated:
-            raise RigError(f"The camera repeated its last frame {at}. Check its cable and driver.")
         if self._stuck(seen):
             raise RigError(f"The light did not change {at}: the filter is stuck. Check its cable.")
         if (brightest := np.quantile(seen.transmittance, 0.98)) > 1 + DRIFT:
@@ -115,14 +105,28 @@ class FrameChecks:
         ):
             return
         band = Band(calibration.wavelengths_nm[first.band], calibration.exposures_ms[first.band])
-        again = (blocks(retake(band)) - self._dark).mean(axis=2)[self._lit] / band.exposure_ms
-        change = log_ratio(first.rate, again)
+        _, again = self._measure(first.band, retake(band), f"at {band.wavelength_nm:g} nm")
+        change = log_ratio(first.rate, again.rate)
         if abs(change.mean()) > STEP:
             raise RigError(
                 f"The light changed by {np.expm1(change.mean()):+.0%} during the field: {DRIFTED}"
             )
         if change.std() > MOVED:
             raise RigError("The image changed during the field. Keep the slide still and in focus.")
+
+    def _measure(self, band: int, frame: Frame, at: str) -> tuple[Floats, _Seen]:
+        if frame.shape != self._calibration.dark.shape:
+            raise RigError(f"The camera's frame {at} has another size than at calibration.")
+        signal = blocks(frame) - self._dark
+        repeated, self._last_signal = np.array_equal(signal, self._last_signal), signal
+        mean = signal.mean(axis=2)[self._lit]
+        rate = mean / self._calibration.exposures_ms[band]
+        seen = _Seen(band, rate, mean / self._white[band][self._lit])
+        if seen.transmittance.max() < NO_LIGHT:
+            raise RigError(f"There was no light {at}. Check the lamp, shutter and light path.")
+        if repeated:
+            raise RigError(f"The camera repeated its last frame {at}. Check its cable and driver.")
+        return signal, seen
 
     def _coloured(self, transmittance: float = 1) -> bool:
         """Whether the picture has changed between bands by more than the noise of such light."""
