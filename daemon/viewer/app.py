@@ -10,7 +10,7 @@ from pydantic_core import to_json
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
-from starlette.responses import FileResponse, JSONResponse, Response
+from starlette.responses import FileResponse, JSONResponse, PlainTextResponse, Response
 from starlette.routing import Mount, Route, WebSocketRoute
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
@@ -101,7 +101,13 @@ def make_app(config: Config, port: int, token: str) -> ASGIApp:
         WebSocketRoute("/events", tabs.serve),
         Mount("/static", StaticFiles(directory=STATIC)),
     ]
-    return Guard(Starlette(routes=routes), port, token)
+    return Guard(Starlette(routes=routes, exception_handlers={Exception: _fault}), port, token)
+
+
+def _fault(request: Request, error: Exception) -> Response:
+    """Starlette goes on to log the traceback."""
+    advice = "Try again. If it recurs, report what the daemon's terminal shows."
+    return PlainTextResponse(f"Unexpected error: {explain(error).rstrip('.')}. {advice}", 500)
 
 
 def _route(line: str, handler: Callable[[_Query], Any]) -> Route:

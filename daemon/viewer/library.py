@@ -97,13 +97,14 @@ class Library:
         """The map that it got when it was taken, or a new one by another model."""
         if model:
             loaded = load_model(self.model(model))
-            found = loaded.classify(open_cube(self.field(field)))
+            found = loaded.classify(cube := open_cube(self.field(field)))
             maker = {
                 "name": model,
                 "verdict": loaded.card.verdict,
                 "simulated": loaded.card.simulated,
             }
-            header = {"final": True, "model": maker, "bands": len(loaded.bands)}
+            bands = min(len(loaded.bands), cube.shape[0])  # bare glass needs only one
+            header = {"final": True, "model": maker, "bands": bands}
             return map_packet(header, found.classes, found.labels, found.status)
         recorded = read_field(self.field(field))
         if recorded.status != "complete" or not (stored := recorded.read_map()):
@@ -111,7 +112,7 @@ class Library:
         header = {
             "final": True,
             "model": stored.model,
-            "bands": len(stored.model["wavelengths_nm"]),
+            "bands": min(len(stored.model["wavelengths_nm"]), len(recorded.wavelengths_nm)),
         }
         return map_packet(header, stored.classes, stored.labels, stored.status)
 

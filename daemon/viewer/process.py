@@ -1,5 +1,6 @@
 """Runs the web server in a process of its own, at an address that outlasts a restart."""
 
+import logging
 import multiprocessing
 import os
 import secrets
@@ -15,6 +16,8 @@ from bandwise.daemon.connection import state_file, write_private
 from bandwise.daemon.protocol import Message
 
 HOST = "127.0.0.1"
+WATCH_S = 1
+log = logging.getLogger(__name__)
 
 
 class Address(Message):
@@ -37,14 +40,28 @@ def running_viewer(config: Config) -> Iterator[str]:
             else Address(port=port, token=secrets.token_urlsafe(24))
         )
         write_private(remembered, address.model_dump_json())
-        spawn = multiprocessing.get_context("spawn")
-        process = spawn.Process(target=_main, args=(listener, config, address.token), name="viewer")
-        process.start()
+        stop = threading.Event()
+        keeper = threading.Thread(target=_keep, args=(listener, config, address.token, stop))
+        keeper.start()
         try:
             yield f"http://{HOST}:{port}/?token={address.token}"
         finally:
-            process.kill()
-            process.join()
+            stop.set()
+            keeper.join()
+
+
+def _keep(listener: socket.socket, config: Config, token: str, stop: threading.Event) -> None:
+    """Starts the server again whenever it dies. Meanwhile requests wait at the open port."""
+    spawn = multiprocessing.get_context("spawn")
+    while not stop.is_set():
+        process = spawn.Process(target=_main, args=(listener, config, token), name="viewer")
+        process.start()
+        while not stop.wait(WATCH_S):
+            if not process.is_alive():
+                log.warning("The viewer ended with code %s. Starting it again.", process.exitcode)
+                break
+        process.kill()
+        process.join()
 
 
 def _listen(port: int, preferred: int) -> socket.socket:

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,12 @@ from bandwise.daemon.viewer.process import give_way
 
 if TYPE_CHECKING:
     from bandwise.drivers.cohorts.manifest import Manifest
+
+REWORDINGS = {
+    r"^the drawn regions, rows? [^:]*: ": "",
+    r"^the drawn regions needs .* has 1: (.*)\.": r"Only \1 is drawn on tissue. Add another label.",
+    r"Leave it out, or lower --window-px": "Draw larger regions on its tissue, or remove them",
+}
 
 
 class Teacher:
@@ -121,6 +128,22 @@ def _train(folder: Path, name: str) -> dict[str, Any]:
     return {"model": name, "summary": " ".join([model.card.verdict, *notes])}
 
 
+def _in_page_words(message: str, folder: Path) -> str:
+    """Training's errors speak of files and options, which the page does not have."""
+    from bandwise.drivers.runs.field import read_field
+
+    for drawn in folder.glob("annotations/[!.]*.geojson"):
+        if str(path := folder / "fields" / f"{drawn.stem}.zarr") in message:
+            with suppress(ValueError, OSError):
+                info = read_field(path).info
+                taken = f"taken on {info.started.astimezone():%d %b at %H:%M:%S}"
+                name = filter(None, ["the field", info.specimen or info.patient, taken])
+                message = message.replace(str(path), " ".join(name))
+    for pattern, words in REWORDINGS.items():
+        message = re.sub(pattern, words, message)
+    return message[:1].upper() + message[1:]
+
+
 def _print(**line: Any) -> None:
     print(json.dumps(line), flush=True)
 
@@ -130,4 +153,4 @@ if __name__ == "__main__":
     try:
         _print(**_train(Path(sys.argv[1]), sys.argv[2]))
     except (ValueError, OSError) as error:
-        _print(error=re.sub(r"^the drawn regions, rows? [^:]*: ", "", explain(error)))
+        _print(error=_in_page_words(explain(error), Path(sys.argv[1])))

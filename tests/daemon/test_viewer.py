@@ -9,6 +9,7 @@ from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import numpy as np
+import psutil
 import pytest
 from scipy.ndimage import gaussian_filter
 
@@ -93,6 +94,19 @@ def test_bad_requests_get_a_reason(station):
     ]:
         status, body = ask(station, *request)
         assert (status, reason in json.loads(body)["error"]) == (400, True)
+
+
+def test_the_server_comes_back_when_it_dies(station):
+    port = urlsplit(station.address).port
+    holders = [
+        child
+        for child in psutil.Process().children(recursive=True)
+        if any(c.laddr.port == port for c in child.net_connections())
+    ]
+    (server,) = (child for child in holders if child.parent() in holders)
+    server.kill()
+    server.wait(10)
+    assert ask(station, "/")[0] == 200
 
 
 def test_the_focus_score_follows_sharpness_and_not_brightness():
@@ -190,7 +204,10 @@ def test_the_whole_job_from_calibration_to_a_new_model(station, browser):
     page.keyboard.press("]")
     expect(at("#band")).to_have_text("460 nm")
     page.select_option("#show", "eosin")
-    page.keyboard.press("m")
+    page.focus("#opacity")
+    for key in ("ArrowRight", "ArrowRight", "m"):
+        page.keyboard.press(key)
+    expect(at("#opacity")).to_have_value("0.5")
     expect(at("#map")).to_have_css("opacity", "0")
 
     at("#fields button").last.click()

@@ -38,11 +38,15 @@ for (const button of keyed) {
   else button.append(make("kbd", {}, key.length > 1 ? key : key.toUpperCase()));
 }
 addEventListener("keydown", (event) => {
-  const typing = event.target.matches("input:not([type=checkbox]), select");
+  // A text box keeps every key but Esc. A menu or slider keeps those that would move the stage.
+  const moves = /^(Arrow|Page)/.test(event.key);
+  if (event.target.matches("input:not([type])") && event.key !== "Escape") return;
+  if (moves && event.target.matches("select, [type=range]")) return;
   const chord = event.altKey || ((event.ctrlKey || event.metaKey) && event.key !== "z");
-  if (chord || (typing && event.key !== "Escape")) return;
+  const bracket = "[]".includes(event.key); // many keyboards need Alt for these
+  if (chord && !(bracket && event.altKey)) return;
   const button = keyed.find((b) => b.dataset.key.toLowerCase() === event.key.toLowerCase());
   if (!button) return;
   event.preventDefault();
-  button.click();
+  if (!event.repeat || moves || bracket) button.click();
 });

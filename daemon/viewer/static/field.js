@@ -8,7 +8,7 @@ import * as stage from "./stage.js";
 
 // id, shape, pixel_size_um, simulated, takenNm, status; and later map, model (if reclassified), seconds.
 export let shown = null;
-let station = null, band = 0, latestImage = 0;
+let station = null, band = 0, painted = "colour", latestImage = 0, latestMap = 0;
 
 export const changes = new EventTarget();
 export const recorded = () => Boolean(shown?.id && shown.status);
@@ -21,12 +21,22 @@ export function useStation(described) {
 export function show(field) {
   shown = field;
   latestImage++;
+  latestMap++;
   stage.clear(field.shape, field.pixel_size_um);
-  $("show").value = "colour";
-  $("spot").toggleAttribute("hidden", true);
-  showSpectrum(null);
+  $("show").value = painted = "colour";
+  clearSpectrum();
   setMap(null);
   changes.dispatchEvent(new Event("field"));
+}
+
+export function showNothing() {
+  show({ shape: shown.shape, pixel_size_um: shown.pixel_size_um });
+  $("empty").hidden = false;
+}
+
+function clearSpectrum() {
+  $("spot").toggleAttribute("hidden", true);
+  showSpectrum(null);
 }
 
 export function setMap(map) {
@@ -51,7 +61,7 @@ export function refresh() {
   $("export").disabled = $("reclassify").disabled = shown?.status !== "complete";
   const takenNm = shown?.takenNm ?? [], gridNm = [...new Set([...(station?.wavelengths_nm ?? []), ...takenNm])];
   const neededNm = (map?.model ?? station?.model)?.wavelengths_nm ?? [];
-  showBands(gridNm.sort((a, b) => a - b), takenNm, neededNm, shown?.seconds);
+  showBands(gridNm.sort((a, b) => a - b), takenNm, neededNm, map && shown.seconds);
 }
 
 // Adds what only the recording knows, such as its names.
@@ -63,16 +73,19 @@ export async function finish(field) {
   changes.dispatchEvent(new Event("field"));
 }
 
-export async function reopen({ wavelengths_nm, ...facts }) {
-  const field = { ...facts, takenNm: wavelengths_nm };
+// The strip may have listed it while it was still being taken.
+export async function reopen(listed) {
+  const field = { ...listed, takenNm: listed.wavelengths_nm };
   show(field);
-  await Promise.all([loadImage(), loadMap()]);
+  if (field.status === "partial") await finish(field);
+  if (field === shown) await Promise.all([loadImage(), loadMap()]);
 }
 
 export async function loadMap(model) {
-  const field = shown, map = await getPacket("map", { field: field.id, model });
-  if (field !== shown) return;
-  Object.assign(field, { model, seconds: null });
+  const turn = ++latestMap, map = await getPacket("map", { field: shown.id, model });
+  if (turn !== latestMap) return;
+  Object.assign(shown, { model, seconds: null });
+  clearSpectrum(); // its class means were the last model's
   setMap(map.legend ? map : null);
 }
 
@@ -81,8 +94,15 @@ async function loadImage() {
   band = Math.min(Math.max(band, 0), shown.takenNm.length - 1);
   $("band").textContent = `${shown.takenNm[band]} nm`;
   refresh();
-  const image = await getPacket("image", { field: shown.id, show: choice === "band" ? band : choice });
-  if (turn === latestImage) stage.paintImage(image);
+  try {
+    const image = await getPacket("image", { field: shown.id, show: choice === "band" ? band : choice });
+    if (turn !== latestImage) return;
+    stage.paintImage(image);
+    painted = choice;
+  } catch (error) {
+    if (turn === latestImage) refresh(($("show").value = painted)); // the menu names what is on screen
+    throw error;
+  }
 }
 
 function stepBand(step) {
@@ -92,7 +112,7 @@ function stepBand(step) {
   return loadImage();
 }
 
-$("show").onchange = () => loadImage($("show").blur());
+$("show").onchange = () => loadImage();
 $("shorter").onclick = () => stepBand(-1);
 $("longer").onclick = () => stepBand(1);
 

@@ -11,7 +11,7 @@ import { paintImage } from "./stage.js";
 const MOST_FIELDS = 100000, FOCUS_STEP_UM = 1;
 const STATES = { idle: "Ready", looking: "Live view" };
 const started = new Map(); // fields that have not stopped yet
-let status = null, pinned = false, sharpest = 0;
+let status = null, pinned = false, sharpest = 0, newest = null;
 
 // A tab that shows an earlier field, or is drawing, is left alone by new fields.
 function pin(on) {
@@ -19,12 +19,13 @@ function pin(on) {
   $("follow").hidden = !on;
 }
 
-// A field comes on screen with its first pixels, in place of all of the last one.
+// A field comes on screen with its first pixels, in place of all of the last one. Fields
+// overlap, so an earlier one may stop after that, and must not come back.
 function onScreen(id) {
   const field = started.get(id);
   if (field && field !== view.shown && pressed("draw")) pin(true);
   if (!field || pinned) return null;
-  if (field !== view.shown && !field.seen) view.show(Object.assign(field, { seen: true }));
+  if (field !== newest && field.seq >= (newest?.seq ?? 0)) view.show((newest = field));
   return field === view.shown ? field : null;
 }
 
@@ -53,14 +54,18 @@ function showPlace({ position_um, focus_um }) {
   $("where").textContent = parts.length ? `${parts.map(([axis, um]) => `${axis} ${Math.round(um)}`).join(", ")} µm` : "";
 }
 
+function endLiveView() {
+  if (view.shown?.note) view.refresh(Object.assign(view.shown, { alarm: false, note: "Live view stopped" }));
+}
+
 const handlers = {
   heartbeat: (event) => showStatus(event.status),
   progress: (event) => ($("calibrating").value = event.done / event.total),
   training: trainingEvent,
   regions: (event) => Promise.all([reloadRegions(event.field), reloadGallery()]),
   start(event) {
-    const { field: id, shape, pixel_size_um, simulated, time } = event;
-    started.set(id, { id, shape, pixel_size_um, simulated, time, takenNm: [], plannedNm: event.wavelengths_nm });
+    const { field: id, shape, pixel_size_um, simulated, time, seq } = event;
+    started.set(id, { id, shape, pixel_size_um, simulated, time, seq, takenNm: [], plannedNm: event.wavelengths_nm });
     showPlace(event);
   },
   band(event) {
@@ -80,11 +85,17 @@ const handlers = {
     const field = onScreen(event.field);
     started.delete(event.field);
     if (event.status === "failed") complain(event.reason);
+    // It was opened from the strip while it was still being taken.
+    if (event.field === view.shown?.id && view.shown.status === "partial") return view.reopen(view.shown);
     if (!field) return;
-    if (event.status !== "complete") view.setMap(null);
+    if (event.status !== "complete") {
+      field.status = event.status;
+      view.setMap(null);
+    }
     return view.finish(field).catch(() => view.refresh()); // a full disk leaves no recording
   },
   view(event) {
+    if (pressed("draw")) pin(true);
     if (pinned) return;
     const { shape, pixel_size_um } = status.station;
     if (!view.shown?.note) view.show({ shape, pixel_size_um }, (sharpest = 0));
@@ -99,7 +110,7 @@ const handlers = {
   },
   done(event) {
     if (event.reason && event.status !== "cancelled") complain(event.reason);
-    if (view.shown?.note) view.refresh(Object.assign(view.shown, { alarm: false, note: "Live view stopped" }));
+    endLiveView();
     return reloadGallery();
   },
 };
@@ -108,8 +119,13 @@ const reconnect = listen(
   (event) => handlers[event.type]?.(event),
   () => {
     status = null;
+    if (started.has(view.shown?.id) && !view.shown.status) {
+      view.shown.status = "interrupted";
+      view.setMap(null);
+    }
+    endLiveView();
     started.clear();
-    if (view.shown?.map && !view.shown.map.final) view.setMap(null);
+    newest = null;
     $("gone").hidden = false;
     $("state").textContent = "Disconnected";
     for (const button of $("left").querySelectorAll("section:not(:last-child) button:not(#guide)")) button.disabled = true;
@@ -154,6 +170,7 @@ $("calibrate").onclick = () => order("calibrate");
 $("follow").onclick = () => {
   if (pressed("draw")) $("draw").click();
   pin(false);
+  view.showNothing(); // the daemon may have no field to put in its place
   reconnect();
 };
 gallery.open = (field) => {

@@ -47,4 +47,7 @@ $("models").onchange = () => render();
 $("models").onpointerenter = () => document.activeElement !== $("models") && reloadModels();
 $("use").onclick = () => command("use-model", { model: $("models").value || null });
 $("reclassify").onclick = () => loadMap($("models").value || null);
-$("train").onclick = () => post("training", { name: $("name").value }, {});
+$("train").onclick = () => {
+  complain("");
+  return post("training", { name: $("name").value }, {});
+};

@@ -39,8 +39,7 @@ export function reloadRegions(field) {
   });
 }
 
-function change(edit, undoing = false) {
-  const field = owner;
+function change(edit, { field = owner, undoing = false } = {}) {
   inTurn(async () => {
     const before = field === owner ? regions : await get("regions", { field }), after = edit(before);
     if (!after) return;
@@ -61,6 +60,7 @@ changes.addEventListener("field", () => {
 pointer.drag = (first) => {
   if (!pressed("draw")) return null;
   const round = (point) => point.map((value) => Math.round(10 * value) / 10);
+  const field = owner; // another may be on screen by the time the stroke ends
   const points = [round(first)], label = $("label").value.trim();
   return {
     move(point) {
@@ -70,11 +70,14 @@ pointer.drag = (first) => {
     end() {
       $("stroke").setAttribute("points", "");
       if (!label) complain("Type a label first, such as cancer.");
-      else if (points.length > 2) change((now) => [...now, { label, points }]);
+      else if (points.length > 2) change((now) => [...now, { label, points }], { field });
     },
   };
 };
 
 $("draw").onclick = () => render(press("draw", !pressed("draw")));
-$("undo").onclick = () => change(() => history.at(-1), true);
+$("undo").onclick = () => {
+  const field = owner;
+  change(() => field === owner && history.at(-1), { undoing: true });
+};
 render();

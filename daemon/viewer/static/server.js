@@ -16,7 +16,9 @@ function unpack(buffer) {
 }
 
 export async function request(path, query, options) {
-  const response = await fetch(address(path, query), options);
+  const response = await fetch(address(path, query), options).catch(() => {
+    throw new Error("The station did not answer, so that was not done. Try it again.");
+  });
   if (response.ok) return response;
   throw new Error(response.status === 400 ? (await response.json()).error : await response.text());
 }

@@ -133,7 +133,6 @@ function blend() {
 
 $("flick").onclick = () => blend(press("flick", !pressed("flick")));
 $("opacity").oninput = () => blend(press("flick", true));
-$("opacity").onchange = () => $("opacity").blur();
 $("fit").onclick = fit;
 new ResizeObserver(() => camera.fitted && fit()).observe(stage);
 blend();
