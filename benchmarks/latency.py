@@ -124,6 +124,7 @@ def _mda(side, calibration):
             zip(calibration.wavelengths_nm.tolist(), calibration.exposures_ms, strict=True)
         )
     ]
+    core.mda.engine.use_hardware_sequencing = False
     core.setAutoShutter(False)
     core.setShutterOpen(True)
     times = []

@@ -67,17 +67,12 @@ def to_srgb(linear: NDArray[Any]) -> NDArray[np.uint8]:
 
 def true_colour(transmittance: NDArray[Any], wavelengths_nm: ArrayLike) -> NDArray[np.uint8]:
     """sRGB, rows x columns x 3, from bands x rows x columns. Invalid pixels are black."""
+    from bandwise.models.painting import paint  # Numba is slow to import
+
     mixing = _mixing(tuple(np.asarray(wavelengths_nm, float))) * _LEVELS
     white = _LEVELS + 0.5 - mixing.sum(axis=0)
     out = np.empty((*transmittance.shape[1:], 3), np.uint8)
-    step = max(1, 32768 // out.shape[1])  # rows that stay in the cache
-    for top in range(0, len(out), step):
-        strip = transmittance[:, top : top + step]
-        linear = mixing.T @ strip.reshape(len(strip), -1)
-        linear += white[:, None]
-        encoded = _gamma().take(np.fmax(linear, 0, out=linear).astype(np.intp), mode="clip")
-        for channel, values in enumerate(encoded):
-            out[top : top + step, :, channel] = values.reshape(strip.shape[1:])
+    paint(out, np.ascontiguousarray(transmittance, np.float32), mixing, white, _gamma())
     return out
 
 

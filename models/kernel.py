@@ -89,22 +89,33 @@ def _gather(planes: Array, base: Array, block: Block, row: int, logs: Array) -> 
     """One row of `base`, plus the block's bands."""
     own, shared = row % len(base), row % len(block.dark)
     whole, other = block.sizes
+    # Band by band along the whole row, since memory is read fastest in order.
+    for i in range(whole):
+        for tile in range(len(planes)):
+            counts, dark = (
+                load(block.counts, (row, i, tile * WIDTH)),
+                load(block.dark, (shared, tile * WIDTH)),
+            )
+            store(logs, (tile, i, 0), _log_signal(counts, dark, block.saturation))
+    for i in range(other):
+        for tile in range(len(planes)):
+            counts, dark = (
+                load(block.floats, (row, i, tile * WIDTH)),
+                load(block.dark, (shared, tile * WIDTH)),
+            )
+            store(logs, (tile, whole + i, 0), _log_signal(counts, dark, block.saturation))
     for tile in range(len(planes)):
-        x = tile * WIDTH
-        for i in range(whole):
-            counts, dark = load(block.counts, (row, i, x)), load(block.dark, (shared, x))
-            store(logs, (i, 0), _log_signal(counts, dark, block.saturation))
-        for i in range(other):
-            counts, dark = load(block.floats, (row, i, x)), load(block.dark, (shared, x))
-            store(logs, (whole + i, 0), _log_signal(counts, dark, block.saturation))
+        bands = logs[tile]
         for i in range(planes.shape[1]):
-            store(planes, (tile, i, 0), _dot(block.weights, i, logs, load(base, (own, tile, i, 0))))
+            store(
+                planes, (tile, i, 0), _dot(block.weights, i, bands, load(base, (own, tile, i, 0)))
+            )
 
 
 @compiled
 def fold(out: Array, base: Array, block: Block, top: int, bottom: int) -> None:
     """`out = base + weights @ log10(frames - dark)`."""
-    logs = np.empty((sum(block.sizes), WIDTH), np.float32)
+    logs = np.empty((base.shape[1], sum(block.sizes), WIDTH), np.float32)
     for row in range(top, bottom):
         _gather(out[row], base, block, row, logs)
 
@@ -218,7 +229,7 @@ def classify(out: Output, base: Array, block: Block, rule: Rule, top: int, botto
     window, scores = rule.window_px, len(rule.first.bias)
     reach, columns = window // 2, base.shape[1] * WIDTH
 
-    logs = np.empty((sum(block.sizes), WIDTH), np.float32)
+    logs = np.empty((base.shape[1], sum(block.sizes), WIDTH), np.float32)
     planes = np.empty(base.shape[1:], np.float32)
     votes = np.empty((SCORES + scores, columns), np.float32)
     ring = np.zeros((window, SCORES + scores, columns), np.float32)

@@ -15,6 +15,7 @@ from bandwise.models.tissue import GLASS_OD
 
 FIRST_COLOURS = 4  # a field's first bands each refresh its preview
 FEW_BANDS = 8  # so few are quicker to add all at once
+STRIP_PX = 1 << 16  # stays in the cache
 PREVIEW_PX = 512  # the longer side of every preview but a field's last
 
 
@@ -117,12 +118,17 @@ class Painter:
 
     def paint(self, step: int) -> tuple[int, NDArray[np.uint8]]:
         """How many bands it rests on, and the image."""
-        every = np.s_[::step, ::step]
-        transmittance = np.empty((len(self._frames), *self._dark[every].shape), np.float32)
-        for out, (band, frame) in zip(transmittance, self._frames.items(), strict=True):
-            np.subtract(frame[every], self._dark[every], out=out)
-            out *= self._gain[band][every]
-        return len(self._frames), true_colour(transmittance, self._wavelengths_nm[[*self._frames]])
+        bands, dark = list(self._frames), self._dark[::step, ::step]
+        rgb = np.empty((*dark.shape, 3), np.uint8)
+        height = max(1, STRIP_PX // dark.shape[1])
+        for top in range(0, len(dark), height):
+            rows = slice(top, top + height)
+            transmittance = np.empty((len(bands), *dark[rows].shape), np.float32)
+            for out, band in zip(transmittance, bands, strict=True):
+                np.subtract(self._frames[band][::step, ::step][rows], dark[rows], out=out)
+                out *= self._gain[band][::step, ::step][rows]
+            rgb[rows] = true_colour(transmittance, self._wavelengths_nm[bands])
+        return len(bands), rgb
 
 
 def _span(calibration: Calibration, band: int) -> NDArray[np.float32]:

@@ -40,8 +40,9 @@ function clearSpectrum() {
 }
 
 export function setMap(map) {
-  if (!map) stage.clearMap();
-  showLegend(map, map && stage.paintMap(map), shown.pixel_size_um);
+  if (map) stage.paintMap(map);
+  else stage.clearMap();
+  showLegend(map, shown.pixel_size_um);
   shown.map = map && { ...map, pixels: null };
   refresh();
 }
@@ -71,11 +72,22 @@ export async function finish(field) {
   if (field !== shown) return;
   refresh();
   changes.dispatchEvent(new Event("field"));
+  await sharpen();
 }
+
+// A large field arrives at about the screen's resolution. Its recording has the rest.
+async function sharpen() {
+  if (shown?.status !== "complete" || shown.sharp || !stage.coarse()) return;
+  shown.sharp = true;
+  const turn = latestMap, [map] = await Promise.all([getPacket("map", { field: shown.id }), loadImage()]);
+  if (turn === latestMap && map.legend && !shown.model) setMap(map);
+}
+
+stage.pointer.zoom = sharpen;
 
 // The strip may have listed it while it was still being taken.
 export async function reopen(listed) {
-  const field = { ...listed, takenNm: listed.wavelengths_nm };
+  const field = { ...listed, takenNm: listed.wavelengths_nm, sharp: true };
   show(field);
   if (field.status === "partial") await finish(field);
   if (field === shown) await Promise.all([loadImage(), loadMap()]);

@@ -2,8 +2,8 @@
 
 import { $, make, rgb, shape } from "./dom.js";
 
-export function showLegend(map, counts, pixelSizeUm) {
-  const legend = map?.legend ?? [];
+export function showLegend(map, pixelSizeUm) {
+  const { legend = [], counts } = map ?? {};
   const tissue = legend.reduce((sum, entry, i) => sum + (entry.status ? 0 : counts[i]), 0);
   const rows = legend.map(({ name, colour, status }, i) => {
     const swatch = make("i", { className: status ? name : "" });

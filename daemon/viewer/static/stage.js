@@ -7,7 +7,7 @@ const camera = { x: 0, y: 0, zoom: 1, fitted: true };
 let rows = 0, columns = 0, pixelSizeUm = null;
 
 // What a drag or a click does is decided elsewhere. `drag` may return a gesture to use for panning.
-export const pointer = { click: () => {}, drag: () => null };
+export const pointer = { click: () => {}, drag: () => null, zoom: () => {} };
 
 export function clear(shape, sizeUm) {
   const resized = shape[0] !== rows || shape[1] !== columns;
@@ -42,9 +42,8 @@ export function paintImage({ size, pixels }) {
 }
 
 // Glass is clear, unfamiliar tissue is chequered, and a provisional map is striped.
-// Gives the number of pixels for each entry of the legend.
 export function paintMap({ size, pixels, legend, final }) {
-  const [height, width] = size, counts = new Int32Array(legend.length);
+  const [height, width] = size;
   const shift = Math.max(1, Math.round(Math.log2(width / 128)));
   const looks = new Int32Array(4 * legend.length); // by entry, stripe and chequer
   legend.forEach(({ name, colour, status }, i) => {
@@ -57,14 +56,14 @@ export function paintMap({ size, pixels, legend, final }) {
   paint($("map"), size, (out) => {
     for (let y = 0, i = 0; y < height; y++) {
       for (let x = 0; x < width; x++, i++) {
-        const entry = pixels[i];
-        counts[entry]++;
-        out[i] = looks[4 * entry + (((x + y) >> shift) & 2) + (((x ^ y) >> shift) & 1)];
+        out[i] = looks[4 * pixels[i] + (((x + y) >> shift) & 2) + (((x ^ y) >> shift) & 1)];
       }
     }
   });
-  return counts;
 }
+
+// Whether the screen could show more of the field than has been painted.
+export const coarse = () => $("image").width < columns && columns * camera.zoom * devicePixelRatio > $("image").width;
 
 export const clearMap = () => ($("map").width = 0);
 
@@ -104,6 +103,7 @@ stage.addEventListener("wheel", (event) => {
   camera.y += y * (camera.zoom - zoom);
   Object.assign(camera, { zoom, fitted: false });
   place();
+  pointer.zoom();
 }, { passive: false });
 
 stage.onpointerdown = (down) => {
