@@ -21,19 +21,26 @@ COUNT, STRANGERS, DENSITY, SCORES = range(4)
 
 
 class Sparse(NamedTuple):
-    """A matrix as compressed rows, so that the zeros of an atom cost nothing, and a bias."""
+    """A matrix as compressed groups of four rows, and a bias for a whole tile.
+
+    The zeros of an atom cost little, and a dense matrix uses each value that it loads four times.
+    """
 
     starts: Array
     columns: Array
-    values: Array
-    bias: Array
+    values: Array  # (column in use, 4)
+    bias: Array  # (row, pixel)
 
     @classmethod
     def of(cls, matrix: Array, bias: Array | float = 0) -> "Sparse":
-        rows, columns = np.nonzero(matrix)
-        starts = np.searchsorted(rows, np.arange(len(matrix) + 1)).astype(np.uint64)
-        values, bias = matrix[rows, columns], np.full(len(matrix), bias, np.float32)
-        return cls(starts, columns.astype(np.uint64), values.astype(np.float32), bias)
+        count = -(-len(matrix) // 4)
+        padded = np.zeros((4 * count, matrix.shape[1]), np.float32)
+        padded[: len(matrix)] = matrix
+        fours = padded.reshape(count, 4, matrix.shape[1]).transpose(0, 2, 1)
+        groups, columns = np.nonzero(fours.any(axis=2))
+        starts = np.searchsorted(groups, np.arange(count + 1)).astype(np.uint64)
+        tile = np.full((len(matrix), WIDTH), np.reshape(bias, (-1, 1)), np.float32)
+        return cls(starts, columns.astype(np.uint64), fours[groups, columns], tile)
 
 
 class Block(NamedTuple):
@@ -55,8 +62,7 @@ class Rule(NamedTuple):
     window_px: int
     least_pixels: float
     densest_od: float
-    whitening: Sparse  # familiar pixels lie inside the unit sphere after this
-    first: Sparse  # linear, so it is applied before pooling, to fewer planes
+    first: Sparse  # the whitening, a row for each plane; then the layer that precedes pooling
     second: Sparse  # after pooling and rectifying; no rows for a linear classifier
 
 
@@ -69,12 +75,35 @@ class Output(NamedTuple):
     status: Array
 
 
+@compiled
+def _scratch(shape: tuple[int, ...]) -> Array:
+    """Zeros that start at a line of the cache, so that no load straddles two."""
+    count = np.prod(np.array(shape))
+    raw = np.zeros(count + 16, np.float32)
+    return raw[-np.int64(raw.ctypes.data) % 64 // 4 :][:count].reshape(shape)
+
+
 @inlined
-def _dot(matrix: Sparse, i: int, rows: Array, total: Any) -> Any:
-    """`total + matrix[i] @ rows`, summed in registers."""
-    for k in range(matrix.starts[i], matrix.starts[i + 1]):
-        total += matrix.values[k] * load(rows, (matrix.columns[k], 0))
-    return total
+def _multiply(out: Array, start: Array, matrix: Sparse, rows: Array) -> None:
+    """`out = start + matrix @ rows`, summed in registers."""
+    for group in range(len(matrix.starts) - 1):
+        a = b = c = d = spread(0)
+        for k in range(matrix.starts[group], matrix.starts[group + 1]):
+            row = load(rows, (matrix.columns[k], 0))
+            a += matrix.values[k, 0] * row
+            b += matrix.values[k, 1] * row
+            c += matrix.values[k, 2] * row
+            d += matrix.values[k, 3] * row
+        _add(out, start, 4 * group, a)
+        _add(out, start, 4 * group + 1, b)
+        _add(out, start, 4 * group + 2, c)
+        _add(out, start, 4 * group + 3, d)
+
+
+@inlined
+def _add(out: Array, start: Array, i: int, values: Any) -> None:
+    if i < len(start):
+        store(out, (i, 0), load(start, (i, 0)) + values)
 
 
 @inlined
@@ -105,29 +134,26 @@ def _gather(planes: Array, base: Array, block: Block, row: int, logs: Array) -> 
             )
             store(logs, (tile, whole + i, 0), _log_signal(counts, dark, block.saturation))
     for tile in range(len(planes)):
-        bands = logs[tile]
-        for i in range(planes.shape[1]):
-            store(
-                planes, (tile, i, 0), _dot(block.weights, i, bands, load(base, (own, tile, i, 0)))
-            )
+        _multiply(planes[tile], base[own, tile], block.weights, logs[tile])
 
 
 @compiled
 def fold(out: Array, base: Array, block: Block, top: int, bottom: int) -> None:
     """`out = base + weights @ log10(frames - dark)`."""
-    logs = np.empty((base.shape[1], sum(block.sizes), WIDTH), np.float32)
+    logs = _scratch((base.shape[1], sum(block.sizes), WIDTH))
     for row in range(top, bottom):
         _gather(out[row], base, block, row, logs)
 
 
 @compiled
-def _score(votes: Array, status: Array, row: Array, rule: Rule) -> None:
+def _score(votes: Array, status: Array, row: Array, rule: Rule, products: Array) -> None:
     """Each pixel's own status, and what it adds to its neighbours' sums."""
     for tile in range(len(row)):
         planes, x = row[tile], tile * WIDTH
+        _multiply(products, rule.first.bias, rule.first, planes)
         distance = spread(0)
-        for i in range(len(rule.whitening.bias)):
-            along = _dot(rule.whitening, i, planes, spread(rule.whitening.bias[i]))
+        for i in range(len(planes)):
+            along = load(products, (i, 0))
             distance += along * along
         density = load(planes, (rule.tissue_plane, 0))
         state = above(density, GLASS_OD, above(distance, 1, UNFAMILIAR, TISSUE), GLASS)
@@ -140,8 +166,8 @@ def _score(votes: Array, status: Array, row: Array, rule: Rule) -> None:
         store(votes, (COUNT, x), counted)
         store(votes, (STRANGERS, x), above(UNFAMILIAR, state, 0, 1))
         store(votes, (DENSITY, x), above(counted, 0, density, 0))
-        for i in range(len(rule.first.bias)):
-            score = _dot(rule.first, i, planes, spread(rule.first.bias[i]))
+        for i in range(len(votes) - SCORES):
+            score = load(products, (len(planes) + i, 0))
             store(votes, (SCORES + i, x), above(counted, 0, score, 0))
 
 
@@ -170,7 +196,9 @@ def _across(sums: Array, i: int, x: int, window: int) -> Any:
 
 
 @compiled
-def _decide(out: Array, status: Array, sums: Array, rule: Rule, hidden: Array) -> None:
+def _decide(
+    out: Array, status: Array, sums: Array, rule: Rule, hidden: Array, logits: Array
+) -> None:
     """One row of the map: a plane for each class's probability, then the label and the status."""
     classes, window, layered = len(out) - 2, rule.window_px, len(rule.second.bias) > 0
     for x in range(0, out.shape[1], WIDTH):
@@ -183,14 +211,12 @@ def _decide(out: Array, status: Array, sums: Array, rule: Rule, hidden: Array) -
         for i in range(len(hidden)):
             mean = _across(sums, SCORES + i, x, window) / count
             store(hidden, (i, 0), above(mean, 0, mean, 0) if layered else mean)
+        _multiply(logits, rule.second.bias, rule.second, hidden)
 
         top, label = spread(0), spread(0)
         store(out, (0, x), top)
         for i in range(classes - 1):
-            if layered:
-                logit = _dot(rule.second, i, hidden, spread(rule.second.bias[i]))
-            else:
-                logit = load(hidden, (i, 0))
+            logit = load(logits, (i, 0)) if layered else load(hidden, (i, 0))
             logit = above(state, TISSUE, 0, logit)  # off tissue, no class is the likelier
             store(out, (i + 1, x), logit)
             top, label = above(logit, top, logit, top), above(logit, top, i + 1, label)
@@ -226,25 +252,24 @@ def _write(out: Output, row: int, decided: Array) -> None:
 def classify(out: Output, base: Array, block: Block, rule: Rule, top: int, bottom: int) -> None:
     """The block's bands, scoring and pooling in one sweep, which writes nothing but the map."""
     classes, rows = len(out.probability) + len(out.packed), len(out.labels)
-    window, scores = rule.window_px, len(rule.first.bias)
+    window, scores = rule.window_px, len(rule.first.bias) - base.shape[2]
     reach, columns = window // 2, base.shape[1] * WIDTH
 
-    logs = np.empty((base.shape[1], sum(block.sizes), WIDTH), np.float32)
-    planes = np.empty(base.shape[1:], np.float32)
-    votes = np.empty((SCORES + scores, columns), np.float32)
-    ring = np.zeros((window, SCORES + scores, columns), np.float32)
-    status = np.empty((window, columns), np.float32)
-    sums = np.zeros((SCORES + scores, columns + 2 * reach), np.float32)
-    hidden = np.empty((scores, WIDTH), np.float32)
-    decided = np.empty((classes + 2, columns), np.float32)
+    logs = _scratch((base.shape[1], sum(block.sizes), WIDTH))
+    planes, products = _scratch(base.shape[1:]), _scratch(rule.first.bias.shape)
+    votes = _scratch((SCORES + scores, columns))
+    ring = _scratch((window, SCORES + scores, columns))
+    sums = _scratch((SCORES + scores, columns + 2 * reach))
+    status, decided = _scratch((window, columns)), _scratch((classes + 2, columns))
+    hidden, logits = _scratch((scores, WIDTH)), _scratch((classes - 1, WIDTH))
 
     for row in range(max(top - reach, 0), bottom + reach):
         if row < rows:
             _gather(planes, base, block, row, logs)
-            _score(votes, status[row % window], planes, rule)
+            _score(votes, status[row % window], planes, rule, products)
         else:
             votes.fill(0)
         _slide(sums, ring, row % window, votes)
         if row - reach >= top:
-            _decide(decided, status[(row - reach) % window], sums, rule, hidden)
+            _decide(decided, status[(row - reach) % window], sums, rule, hidden, logits)
             _write(out, row - reach, decided)

@@ -16,7 +16,8 @@ from bandwise.models.lanes import WIDTH
 from bandwise.models.maps import Map, PackedMap
 from bandwise.models.tissue import Pooling
 
-BLOCK_BANDS = 16  # each sweep through the features' memory takes in this many bands
+BLOCK_BANDS = 16  # each sweep through the features' memory takes in at least this many bands
+BLOCK_PX = 1 << 24  # or as many as have this many pixels
 THREAD_PX = 1 << 16  # less work than this is not worth a thread
 COPY_PX = 1 << 20
 THREADS = min(cpu_count(), 8)
@@ -59,9 +60,10 @@ class Live:
         self._saturation = float(saturation)
 
         # The system lends memory as it is written, so what a model never uses costs nothing.
-        tiles, block = -(-columns // WIDTH), min(len(self._needed), BLOCK_BANDS)
+        tiles = -(-columns // WIDTH)
+        self._room = min(len(self._needed), max(BLOCK_BANDS, BLOCK_PX // (rows * columns)))
         self._sums = _zeros((rows, tiles, len(self._weights), WIDTH), np.float32)
-        staged = rows, block, (tiles | 1) * WIDTH  # an even count would crowd a few cache sets
+        staged = rows, self._room, (tiles | 1) * WIDTH  # an even count would crowd some cache sets
         self._frames = _zeros(staged, np.uint16), _zeros(staged, np.float32)
         self._staged: tuple[list[int], list[int]] = [], []
 
@@ -72,7 +74,7 @@ class Live:
         self._offset = _zeros((rows, *self._sums.shape[1:]), np.float32)
         for band in sorted(self._needed):
             self._stage(band, white[band][:rows])
-            if self._waiting == BLOCK_BANDS or band == max(self._needed):
+            if self._waiting == self._room or band == max(self._needed):
                 self._fold(self._offset, self._offset, sign=1)
         self.reset()
 
@@ -97,7 +99,7 @@ class Live:
         if band in self._seen:
             raise ValueError(f"Band {band} was pushed twice. Call reset() between fields.")
         if band in self._needed:
-            if self._waiting == BLOCK_BANDS:
+            if self._waiting == self._room:
                 self.flush()
             self._stage(band, frame)
         self._seen.add(band)
@@ -189,8 +191,9 @@ def _zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
 
 
 def _rule(classifier: Classifier, pooling: Pooling) -> kernel.Rule:
-    layers = (classifier.whitening, classifier.first, classifier.second)
     features = len(classifier.weights)
+    first = np.insert(classifier.first, [features] * len(pooling.bands), 0, axis=1)
+    layers = np.vstack([classifier.whitening, first]), classifier.second
     return kernel.Rule(
         features,
         -1 if pooling.nuclei_band is None else features + 1,

@@ -26,6 +26,12 @@ KINDS = {
 }
 
 
+@pytest.fixture(autouse=True)
+def small_blocks(monkeypatch):
+    """Tiny fields would otherwise take all their bands in one block."""
+    monkeypatch.setattr(live, "BLOCK_PX", 0)
+
+
 @pytest.fixture(scope="module")
 def models(make_samples):
     @cache
