@@ -2,17 +2,19 @@
 
 import asyncio
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
+from bandwise.daemon import protocol as p
 from bandwise.daemon.client import Client
 from bandwise.daemon.viewer.packets import event_packet, packet
 
 MOST_TABS = 16
+QUICK_BANDS = 8
 GONE = (OSError, RuntimeError, WebSocketDisconnect)
 
 
@@ -53,7 +55,19 @@ class Tabs:
             while True:
                 missed = client.missed
                 with closing(client.events()) as events:
-                    for event in events:
+                    for event in _steady(events):
                         if client.missed > missed:
                             break  # a tab that fell behind starts again from the present
                         send(event_packet(event))
+
+
+def _steady(events: Iterable[p.Event]) -> Iterator[p.Event]:
+    """In a run of quick fields, provisional maps and the first, grey previews would only flicker."""
+    job, running = None, False
+    for event in events:
+        if isinstance(event, p.Start):
+            job, running = event.job, event.job == job and len(event.wavelengths_nm) <= QUICK_BANDS
+        provisional = isinstance(event, p.Map) and not event.final
+        grey = isinstance(event, p.Preview) and event.bands < 3 and event.step > 1
+        if not (running and (provisional or grey)):
+            yield event
