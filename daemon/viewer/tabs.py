@@ -62,7 +62,7 @@ class Tabs:
 
 
 def _steady(events: Iterable[p.Event]) -> Iterator[p.Event]:
-    """In a run of quick fields, provisional maps and the first, grey previews would only flicker."""
+    """In a run of quick fields, provisional maps and grey previews would only flicker."""
     job, running = None, False
     for event in events:
         if isinstance(event, p.Start):
