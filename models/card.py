@@ -1,11 +1,13 @@
 """What a model says about itself."""
 
 from datetime import UTC, datetime
-from typing import Literal
+from typing import Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Field
 
-Family = Literal["best-basis", "random", "pca", "full", "rgb"]
+Spectral = Literal["best-basis", "random", "pca", "full", "rgb"]
+Architectural = Literal["morphology", "both"]
+Family = Literal[Spectral, Architectural]
 Measure = Literal["fisher", "j-divergence", "hellinger", "euclidean"]
 
 
@@ -23,6 +25,10 @@ class Recipe(Record):
     max_bands: int | None = Field(None, ge=1)
     vary_stains: bool = False
     seed: int = Field(0, ge=0, lt=2**32)
+
+    @property
+    def reads_architecture(self) -> bool:
+        return self.features in get_args(Architectural)
 
 
 class Estimate(Record):

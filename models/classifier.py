@@ -1,7 +1,7 @@
 """A fitted classifier as plain arrays, with no trace of the library that fitted it."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,22 +39,33 @@ class Classifier:
         return np.pad(scores, ((0, 0), (1, 0)))
 
     def probability(self, spectra: NDArray[Any]) -> Floats:
-        logits = self.logits(spectra)
-        odds: Floats = np.exp(logits - logits.max(axis=1, keepdims=True))
-        odds /= odds.sum(axis=1, keepdims=True)
-        return odds
+        return softmax(self.logits(spectra))
 
     def familiar(self, pixels: NDArray[Any], pooled: NDArray[Any], pooling: Pooling) -> Any:
         """Whether each pixel, with its pooled spectrum, is like something in training."""
         values = pixels[:, self.bands] @ planes(self.weights, pooling)[:, self.bands].T
-        near = np.square(affine(self.whitening, values)).sum(axis=1) <= 1
-        return near & (pooled[:, pooling.tissue_band] <= self.densest_od)
+        return (self.distance(values) <= 1) & (pooled[:, pooling.tissue_band] <= self.densest_od)
+
+    def distance(self, values: NDArray[Any]) -> Floats:
+        return np.asarray(np.linalg.norm(affine(self.whitening, values), axis=1))
+
+    def scaled(self, factor: float) -> Self:
+        """With its logits multiplied by `factor`."""
+        if len(self.second):
+            return replace(self, second=factor * self.second)
+        return replace(self, first=factor * self.first)
 
 
 def planes(weights: Floats, pooling: Pooling | None) -> Floats:
     """The weights of all that is kept per pixel: the features, then the bands that find tissue."""
     finders = pooling.bands if pooling else []
     return np.vstack([weights, *(np.eye(1, weights.shape[1], band) for band in finders)])
+
+
+def softmax(logits: Floats) -> Floats:
+    odds: Floats = np.exp(logits - logits.max(axis=1, keepdims=True))
+    odds /= odds.sum(axis=1, keepdims=True)
+    return odds
 
 
 def affine(layer: Floats, values: Floats) -> Floats:

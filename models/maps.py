@@ -40,6 +40,9 @@ class Map:
         out = np.empty(self.probability.shape, np.uint8)
         return np.multiply(self.probability, BYTE_SCALE, out=out, casting="unsafe")
 
+    def packed(self) -> PackedMap:
+        return PackedMap(self.labels, self.status, self.probability_bytes())
+
 
 def count_pixels(
     classes: tuple[str, ...], labels: NDArray[Any], status: NDArray[Any]

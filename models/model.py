@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -11,7 +11,7 @@ from bandwise.models.card import Card
 from bandwise.models.classifier import Classifier
 from bandwise.models.cubes import Cube, require_complete, strips
 from bandwise.models.maps import GLASS, INVALID, UNFAMILIAR, Map
-from bandwise.models.tissue import GLASS_OD, OPAQUE_OD, Pooling, match_bands
+from bandwise.models.tissue import GLASS_OD, OPAQUE_OD, SAME_BAND_NM, Pooling, match_bands
 
 if TYPE_CHECKING:
     from bandwise.models.live import Frames, Live
@@ -30,6 +30,7 @@ class Model:
     """None if it was trained on a table."""
     stages: tuple[Classifier, ...]
     """Classifiers on ever more bands. The last gives the final map."""
+    _SAME_NM: ClassVar[float] = SAME_BAND_NM
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -49,6 +50,16 @@ class Model:
     def provisional(self) -> list[Self]:
         """Models that need only the first few of `bands`."""
         return [replace(self, stages=(stage,)) for stage in self.stages[:-1]]
+
+    def on(
+        self, wavelengths_nm: ArrayLike, pixel_size_um: float | None = None, rgb: bool = False
+    ) -> Self:
+        """The model, set up for a source that `locate` accepts. A spectral one needs no change."""
+        return self
+
+    def caveat(self, pixel_size_um: float | None) -> str:
+        """What to say beside the maps of a source with this pixel size, if anything."""
+        return ""
 
     def predict_proba(self, spectra: ArrayLike) -> NDArray[np.float64]:
         """Samples x classes, from samples x bands of a table, or of pooled optical density."""
@@ -78,11 +89,12 @@ class Model:
     ) -> list[int]:
         """Where `bands` are on the grid of a cube or rig. Refuses one it would map wrongly."""
         self._pooling()
-        if self.card.simulated and not simulated:
-            raise ValueError(
-                f"The model was trained on simulated tissue, and {source} is real. "
-                "Train one on real slides."
-            )
+        self._refuse_real(source, simulated)
+        return self._match(source, wavelengths_nm, pixel_um, rgb)
+
+    def _match(
+        self, source: str, wavelengths_nm: NDArray[Any], pixel_um: float | None, rgb: bool
+    ) -> list[int]:
         if self.card.rgb != rgb:
             kinds = "narrow bands", "colour photographs"
             raise ValueError(
@@ -107,14 +119,16 @@ class Model:
     def classify_strips(self, cube: Cube) -> Iterator[tuple[slice, Map]]:
         """The map of a cube of any size, some rows at a time. Each part overwrites the last."""
         require_complete(cube)
-        if cube.shape[0] == 1 < len(self.bands) and (glass := self._ended_on_glass(cube)):
+        if glass := self._ended_on_glass(cube):
             yield slice(0, cube.shape[1]), glass
-            return
-        held = self._locate_in(cube)
+        else:
+            yield from self._strips(cube, self._locate_in(cube))
+
+    def _strips(self, cube: Cube, held: list[int]) -> Iterator[tuple[slice, Map]]:
         _, rows, columns = cube.shape
         parts = list(strips(rows, len(held) * columns, self._pooling().window_px // 2))
         shape = (len(self.wavelengths_nm), parts[0].read.stop, columns)
-        live = self.live(0, np.broadcast_to(np.float32(1), shape), np.inf)
+        live = Model.live(self, 0, np.broadcast_to(np.float32(1), shape), np.inf)
         out = None
         for strip in parts:
             live.reset()
@@ -136,8 +150,19 @@ class Model:
         return out
 
     def _ended_on_glass(self, cube: Cube) -> Map | None:
-        first = replace(self, stages=(replace(self.stages[-1], bands=self.stages[-1].bands[:1]),))
-        return self.bare_glass(cube.transmittance(first._locate_in(cube))[0])
+        """A field of bare glass may hold only the band that finds tissue."""
+        off_nm = np.abs(cube.wavelengths_nm - self.wavelengths_nm[self.bands[0]])
+        if not cube.shape[0] == 1 < len(self.bands) or off_nm[0] > self._SAME_NM:
+            return None
+        self._refuse_real(str(cube.path), cube.simulated)
+        return self.bare_glass(cube.transmittance([0])[0])
+
+    def _refuse_real(self, source: str, simulated: bool) -> None:
+        if self.card.simulated and not simulated:
+            raise ValueError(
+                f"The model was trained on simulated tissue, and {source} is real. "
+                "Train one on real slides."
+            )
 
     def _locate_in(self, cube: Cube) -> list[int]:
         return self.locate(

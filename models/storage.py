@@ -13,6 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from bandwise.models.architecture.model import ArchitectureModel
+from bandwise.models.architecture.reader import Reader
 from bandwise.models.card import Card, Record
 from bandwise.models.classifier import Classifier, planes
 from bandwise.models.model import Model
@@ -22,12 +24,18 @@ VERSION = 1
 MOST_BYTES = 256 << 20
 
 
+class _Backbone(Record):
+    name: str
+    sha256: str = Field(pattern="^[0-9a-f]{64}$")
+
+
 class Header(Record):
     format: Literal["bandwise-model"] = "bandwise-model"
     version: int = VERSION
     card: Card
     pooling: Pooling | None
     stages: int = Field(ge=1, le=16)
+    backbone: _Backbone | None = None
 
 
 def save_model(model: Model, path: str | PathLike[str]) -> None:
@@ -35,10 +43,18 @@ def save_model(model: Model, path: str | PathLike[str]) -> None:
         "wavelengths_nm": model.wavelengths_nm,
         "class_spectra": model.class_spectra,
     }
-    for i, stage in enumerate(model.stages):
-        arrays |= {f"{i}/{field.name}": getattr(stage, field.name) for field in fields(stage)}
-        arrays[f"{i}/probe"] = _probe(model, stage)
-    header = Header(card=model.card, pooling=model.pooling, stages=len(model.stages))
+    for name, (classifier, inputs) in _classifiers(model).items():
+        arrays |= {f"{name}/{f.name}": getattr(classifier, f.name) for f in fields(classifier)}
+        arrays[f"{name}/probe"] = _probe(classifier, inputs)
+    backbone = None
+    if isinstance(model, ArchitectureModel):
+        if model.rgb or model.pixel_size_um:
+            raise ValueError("Save the model as it was loaded, not as `on` gives it.")
+        backbone = _Backbone(name=model.reader.backbone, sha256=model.reader.sha256)
+        arrays["backbone_probe"] = model.reader.probe
+    header = Header(
+        card=model.card, pooling=model.pooling, stages=len(model.stages), backbone=backbone
+    )
     with zipfile.ZipFile(path, "w") as archive:
         archive.writestr("model.json", header.model_dump_json(indent=2))
         for name, array in arrays.items():
@@ -72,22 +88,36 @@ def _read(archive: zipfile.ZipFile, header: Header) -> Model:
             raise ValueError(f"{name} is not finite")
         return values[()]
 
-    stages = tuple(
-        Classifier(**{field.name: array(f"{i}/{field.name}") for field in fields(Classifier)})
-        for i in range(header.stages)
-    )
-    grid, spectra = array("wavelengths_nm"), array("class_spectra")
-    model = Model(header.card, grid, spectra, header.pooling, stages)
-    for i, stage in enumerate(stages):
+    def classifier(name: object) -> Classifier:
+        return Classifier(**{f.name: array(f"{name}/{f.name}") for f in fields(Classifier)})
+
+    stages = tuple(map(classifier, range(header.stages)))
+    shared = header.card, array("wavelengths_nm"), array("class_spectra"), header.pooling, stages
+    model = Model(*shared)
+    if header.card.recipe.reads_architecture != bool(named := header.backbone):
+        raise ValueError("its backbone and its features do not agree")
+    if named:
+        reader = Reader(named.name, named.sha256, array("backbone_probe"), classifier("head"))
+        model = ArchitectureModel(*shared, reader)
+    for stage in stages:
         _check_shapes(model, stage)
-        if not np.allclose(_probe(model, stage), array(f"{i}/probe"), rtol=1e-6, atol=1e-6):
+    for name, probed in _classifiers(model).items():
+        if not np.allclose(_probe(*probed), array(f"{name}/probe"), rtol=1e-6, atol=1e-6):
             raise ValueError("it no longer gives the answers that it gave when it was saved")
     return model
 
 
-def _probe(model: Model, stage: Classifier) -> NDArray[np.float64]:
-    """Logits for the class spectra, and for paler and darker versions of them."""
-    return stage.logits(np.vstack([model.class_spectra * depth for depth in (0.5, 1, 2)]))
+def _classifiers(model: Model) -> dict[str, tuple[Classifier, NDArray[Any]]]:
+    """Each by its name in the file, with some inputs to probe it by."""
+    found = {str(i): (stage, model.class_spectra) for i, stage in enumerate(model.stages)}
+    if isinstance(model, ArchitectureModel):
+        found["head"] = model.reader.head, model.reader.probe[None].astype(float)
+    return found
+
+
+def _probe(classifier: Classifier, inputs: NDArray[Any]) -> NDArray[np.float64]:
+    """Logits for the inputs, and for paler and darker versions of them."""
+    return classifier.logits(np.vstack([inputs * depth for depth in (0.5, 1, 2)]))
 
 
 def _check_shapes(model: Model, stage: Classifier) -> None:

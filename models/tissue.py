@@ -16,6 +16,9 @@ NUCLEUS_OD = 0.15  # at NUCLEI_NM: a darker pixel is in a nucleus
 
 SAME_BAND_NM = 0.5
 
+PICTURE_NM = (540.0, 620.0, 520.0, 460.0)  # they give true colour; the most useful first
+SAME_COLOUR_NM = 30.0
+
 
 class Pooling(BaseModel):
     """A pixel is classified by the mean spectrum of the tissue in a square around it."""
@@ -54,6 +57,18 @@ class Pooling(BaseModel):
 
 def nearest_band(wavelengths_nm: Sequence[float] | NDArray[Any], wanted_nm: float) -> int:
     return int(np.abs(np.asarray(wavelengths_nm) - wanted_nm).argmin())
+
+
+def picture_bands(wavelengths_nm: NDArray[Any], holder: str) -> list[int]:
+    """The three or four bands from which architecture is seen."""
+    found = [nearest_band(wavelengths_nm, nm) for nm in PICTURE_NM]
+    if np.abs(wavelengths_nm[found] - PICTURE_NM).max() > SAME_COLOUR_NM or len(set(found)) < 3:
+        listed = ", ".join(f"{nm:g}" for nm in sorted(PICTURE_NM))
+        raise ValueError(
+            f"{holder} lacks the colours in which architecture is seen: it takes bands within "
+            f"{SAME_COLOUR_NM:g} nm of {listed} nm."
+        )
+    return list(dict.fromkeys(found))
 
 
 def match_bands(wanted_nm: NDArray[Any], held_nm: NDArray[Any], holder: str) -> list[int]:

@@ -1,7 +1,7 @@
 """What lies on the simulated stage."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from bandwise.drivers.cubes.cube import Cube
 from bandwise.models.cubes import require_complete
 from bandwise.models.stains import stain_spectra
-from bandwise.simulators import tissue
+from bandwise.simulators import photograph, tissue
 from bandwise.simulators.glands import Diagnosis
 from bandwise.simulators.settings import BLANK_UM
 
@@ -97,39 +97,65 @@ class Biopsy(Slide):
         return np.asarray(strength * (curves @ shares) / shares.sum())
 
 
-class Replay(Slide):
-    """A measured cube as the slide, centred on the stage's origin with glass all round."""
+class _Measured(Slide):
+    """A file as the slide, centred on the stage's origin with glass all round."""
 
     def __init__(self, cube: Cube) -> None:
         require_complete(cube)
-        self._cube, self.range_nm = cube, (cube.wavelengths_nm[0], cube.wavelengths_nm[-1])
         self.shape = cube.shape[1], cube.shape[2]
         self.pixel_size_um, self.simulated = cube.pixel_size_um, cube.simulated
-        self._band = lru_cache(max(2, (1 << 28) // (cube.shape[1] * cube.shape[2])))(self._read)
-        self._band(0)  # a cube that does not say what it holds is refused now
 
-    def view(self, x_um: float, y_um: float) -> View:
-        grid_nm, (rows, columns) = self._cube.wavelengths_nm, self.shape
+    def _in_view(self, planes: Sequence[Amounts], x_um: float, y_um: float) -> Amounts:
+        rows, columns = self.shape
         top, left = (round(um / (self.pixel_size_um or 1)) for um in (y_um, x_um))
-        # The blank position is bare even if the cube is wide enough to reach it.
-        bare = (x_um, y_um) == BLANK_UM or abs(top) >= rows or abs(left) >= columns
 
         def window(down: int, across: int) -> tuple[slice, slice]:
             return np.s_[max(down, 0) : rows + down, max(across, 0) : columns + across]
 
+        amounts = np.zeros((len(planes), rows, columns), np.int16)
+        # The blank position is bare even if the file is wide enough to reach it.
+        if (x_um, y_um) != BLANK_UM and abs(top) < rows and abs(left) < columns:
+            for amount, plane in zip(amounts, planes, strict=True):
+                amount[window(-top, -left)] = plane[window(top, left)]
+        return amounts
+
+
+class Replay(_Measured):
+    """A spectral cube. Each band is an absorber, and density is interpolated between them."""
+
+    def __init__(self, cube: Cube) -> None:
+        super().__init__(cube)
+        self._cube, self.range_nm = cube, (cube.wavelengths_nm[0], cube.wavelengths_nm[-1])
+        self._band = lru_cache(max(2, (1 << 28) // (cube.shape[1] * cube.shape[2])))(self._read)
+        self._band(0)  # a cube that does not say what it holds is refused now
+
+    def view(self, x_um: float, y_um: float) -> View:
         def bands(wavelengths_nm: Doubles) -> tuple[Amounts, Doubles]:
-            """Each band is an absorber, and density is interpolated between them."""
-            indices = np.arange(len(grid_nm))
-            position = np.interp(wavelengths_nm, grid_nm, indices)
+            indices = np.arange(self._cube.shape[0])
+            position = np.interp(wavelengths_nm, self._cube.wavelengths_nm, indices)
             shares = np.maximum(1 - np.abs(position[:, None] - indices), 0)
-            needed = [] if bare else np.flatnonzero(shares.any(axis=0)).tolist()
-            amounts = np.zeros((len(needed), rows, columns), np.int16)
-            for amount, band in zip(amounts, needed, strict=True):
-                amount[window(-top, -left)] = self._band(band)[window(top, left)]
-            return amounts, shares[:, needed]
+            needed = np.flatnonzero(shares.any(axis=0)).tolist()
+            return self._in_view([*map(self._band, needed)], x_um, y_um), shares[:, needed]
 
         return bands
 
     def _read(self, band: int) -> Amounts:
         """A pixel that the file has no value for passes no light, and so stays invalid."""
         return _in_steps(-np.log10(np.fmax(self._cube.transmittance([band])[0], 1e-8)))
+
+
+class Photograph(_Measured):
+    """Real architecture, with spectra that are made up to match its colours."""
+
+    def __init__(self, cube: Cube) -> None:
+        super().__init__(cube)
+        self.simulated = True
+        self._amounts = list(_in_steps(photograph.unmixed(cube.transmittance([2, 1, 0]))))
+
+    def view(self, x_um: float, y_um: float) -> View:
+        amounts = self._in_view(self._amounts, x_um, y_um)
+        return lambda wavelengths_nm: (amounts, photograph.absorbances(wavelengths_nm).T)
+
+
+def measured_slide(cube: Cube) -> Slide:
+    return Photograph(cube) if cube.rgb else Replay(cube)

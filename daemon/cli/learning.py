@@ -33,6 +33,10 @@ Window = Annotated[
     Option(min=1, max=255, help="The side of the pooled square.  [default: 15; 31 for nuclei]"),
 ]
 VaryStains = Annotated[bool, Option(help="Train as if on many strengths of staining.")]
+Backbone = Annotated[
+    str,
+    Option(envvar="BANDWISE_BACKBONE", help="For morphology: a folder, or a Hugging Face model."),
+]
 
 
 def simulate(
@@ -79,13 +83,19 @@ def _training(
     nuclei: Nuclei = False,
     window_px: Window = None,
     vary_stains: VaryStains = False,
+    backbone: Backbone = "facebook/dinov2-small",
     seed: o.Seed = 0,
 ) -> tuple[Path, Callable[..., "Cohort"], Callable[..., "Recipe"]]:
-    """The cohort's file, how to read it, and the recipe for a feature family."""
+    """The cohort's file, how to read it for some recipes, and the recipe for a feature family."""
     from bandwise.daemon.jobs.cohort import load_cohort
+    from bandwise.models.architecture.backbone import open_backbone
     from bandwise.models.card import Recipe
 
-    load = partial(load_cohort, data, nuclei=nuclei, window_px=window_px, seed=seed)
+    def load(recipes: list[Recipe], **options: Any) -> "Cohort":
+        if any(recipe.reads_architecture for recipe in recipes):
+            options["backbone"] = open_backbone(backbone)
+        return load_cohort(data, nuclei=nuclei, window_px=window_px, seed=seed, **options)
+
     recipe = partial(
         Recipe,
         n_features=n_features,
@@ -104,7 +114,9 @@ def train(
     cubes: dict[str, Any],
     cores: AbstractContextManager[None],
     out: Annotated[Path, Option(help="The model file to write.")],
-    features: Literal["best-basis", "random", "pca", "full", "rgb"] = "best-basis",
+    features: Literal[
+        "best-basis", "random", "pca", "full", "rgb", "morphology", "both"
+    ] = "best-basis",
     overwrite: o.Overwrite = False,
 ) -> Result:
     """Fit a model, validate it on unseen patients, and save it."""
@@ -113,11 +125,11 @@ def train(
 
     data, load, recipe = training
     with _writing(out, data, overwrite) as draft, cores, bars() as bar:
-        cohort = load(progress=bar("Reading cubes"), **cubes)
-        model = train_cohort(cohort, recipe(features=features), draft, bar("Validating"))
+        cohort = load([chosen := recipe(features=features)], progress=bar("Reading cubes"), **cubes)
+        model = train_cohort(cohort, chosen, draft, bar("Validating"))
     facts, text = describe_model(model)
     facts |= {"path": str(out), "skipped_objects": cohort.skipped_objects}
-    return Result(facts, f"{text}\n{_skipped(cohort)}Saved {out}")
+    return Result(facts, f"{text}\n{_notes(cohort)}Saved {out}")
 
 
 @o.groups(training=_training, cubes=o.cube_options, cores=parallel)
@@ -128,7 +140,8 @@ def evaluate(
     features: Annotated[
         list[str] | None,
         Option(
-            help="best-basis (the default), random, pca, full, rgb; several with commas; or all."
+            help="best-basis (the default), random, pca, full, rgb, or all of these; "
+            "morphology or both; several with commas."
         ),
     ] = None,
     report: Annotated[Path | None, Option(help="Write an HTML report here.")] = None,
@@ -144,15 +157,18 @@ def evaluate(
     recipes = [recipe(features=name) for name in names or [""] if name != "all"]
     page = _writing(report, data, overwrite) if report else nullcontext()
     with page as draft, cores, bars() as bar:
-        cohort = load(progress=bar("Reading cubes"), **cubes)
-        if "all" in names:
-            recipes = [recipe(features=name) for name in families_for(cohort)]
+        cohort = load(recipes, progress=bar("Reading cubes"), **cubes)
+        beside = families_for(cohort) if "all" in names else []
+        if cohort.backbone and not cohort.samples.rgb:
+            beside += ["best-basis", "morphology", "both"]
+        names.pop("all", None)
+        recipes = [recipe(features=name) for name in names | dict.fromkeys(beside)]
         evaluation = evaluate(cohort, recipes, positive, bool(report), bar("Validating"))
         if draft:
             from bandwise.daemon.report.page import write_report
 
             write_report(evaluation, draft)
-    text = f"{_skipped(cohort)}{evaluation.text()}" + (f"\n\nReport: {report}" if report else "")
+    text = f"{_notes(cohort)}{evaluation.text()}" + (f"\n\nReport: {report}" if report else "")
     return Result(evaluation.facts() | {"report": report and str(report)}, text)
 
 
@@ -167,6 +183,9 @@ def _writing(path: Path, data: Path, overwrite: bool) -> AbstractContextManager[
     return replacing(path, overwrite=overwrite)
 
 
-def _skipped(cohort: "Cohort") -> str:
+def _notes(cohort: "Cohort") -> str:
     count = cohort.skipped_objects
-    return f"Skipped {count} annotated objects with no class or no area.\n" if count else ""
+    notes = f"Skipped {count} annotated objects with no class or no area.\n" if count else ""
+    if cohort.backbone and not cohort.pixel_size_um:
+        notes += "No image gives its pixel size, so a 20x scan was assumed. See --pixel-size-um.\n"
+    return notes

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -67,11 +68,14 @@ def _classify_file(
 ) -> dict[str, Any]:
     try:
         cube = open_cube(path, **options)
+        if caveat := model.caveat(cube.pixel_size_um):
+            maker = replace(maker, verdict=f"{maker.verdict} {caveat}")
         parts = (
             Part(rows, part.labels, part.status, part.probability_bytes())
             for rows, part in model.classify_strips(cube)
         )
-        return export_map(cube, maker, parts, stem, overwrite, listed)
+        result = export_map(cube, maker, parts, stem, overwrite, listed)
+        return result | {"warning": f"{caveat} {result['warning'] or ''}".strip() or None}
     except (*BAD_INPUT, OSError, MemoryError) as error:
         return {
             "cube": str(path),

@@ -19,8 +19,11 @@ from bandwise.drivers.cohorts.sheet import name_rows
 from bandwise.drivers.cohorts.table import Table
 from bandwise.drivers.cubes.cube import Cube
 from bandwise.drivers.cubes.opening import open_cube
+from bandwise.models.architecture.backbone import Backbone
+from bandwise.models.architecture.model import ASSUMED_UM
 from bandwise.models.learning.samples import Samples
 from bandwise.models.learning.sampling import Draw, draw
+from bandwise.models.learning.views import view
 from bandwise.models.model import PIXEL_SIZE_TOLERANCE
 from bandwise.models.tissue import SAME_BAND_NM, Pooling
 
@@ -39,9 +42,9 @@ class Cohort:
     """The spreadsheet row of each image, or of each spectrum of a table."""
     unit: str | None
     simulated: bool = False
-    rgb: bool = False
     pixel_size_um: float | None = None
     skipped_objects: int = 0
+    backbone: Backbone | None = None
 
     def require_unseen_patients(self) -> None:
         samples = self.samples
@@ -53,10 +56,21 @@ class Cohort:
             )
 
 
+class _Plan(NamedTuple):
+    """How each image is sampled."""
+
+    defaults: dict[str, Any]
+    pooling: Pooling
+    per_class: int
+    backbone: Backbone | None
+    pixel_size_um: float
+
+
 class _Image(NamedTuple):
     draw: Draw
     classes: tuple[str, ...]
     skipped: int
+    architecture: NDArray[np.float32] | None
 
 
 def load_cohort(
@@ -65,17 +79,23 @@ def load_cohort(
     nuclei: bool = False,
     window_px: int | None = None,
     seed: int = 0,
+    backbone: Backbone | None = None,
     progress: Callable[[int, int], None] = lambda done, total: None,
     **defaults: Any,
 ) -> Cohort:
-    """`defaults` are options of `open_cube`, for the rows of a manifest that give none."""
+    """`defaults` are options of `open_cube`, for the rows of a manifest that give none.
+
+    With a `backbone`, the samples also describe the architecture around them.
+    """
     data = source if isinstance(source, Manifest) else read_cohort(source)
     path = data.path
     if isinstance(data, Manifest):
         window_px = window_px or (NUCLEI_WINDOW_PX if nuclei else WINDOW_PX)
-        cohort = _from_images(data, nuclei, window_px, seed, progress, defaults)
-    elif nuclei or window_px:
-        raise ValueError(f"{path} is a table of spectra, so it has no nuclei and no neighbours.")
+        cohort = _from_images(data, nuclei, window_px, seed, backbone, progress, defaults)
+    elif nuclei or window_px or backbone:
+        raise ValueError(
+            f"{path} is a table of spectra, so it has no nuclei, neighbours or architecture."
+        )
     else:
         cohort = _from_table(data)
     if not 2 <= len(classes := cohort.samples.classes) <= 32:
@@ -108,6 +128,7 @@ def _from_images(
     nuclei: bool,
     window_px: int,
     seed: int,
+    backbone: Backbone | None,
     progress: Callable[[int, int], None],
     defaults: dict[str, Any],
 ) -> Cohort:
@@ -115,15 +136,18 @@ def _from_images(
     entries = sorted(manifest.entries, key=lambda entry: (entry.patient, entry.path))
     cubes = [_in_row(manifest.path, entry, _open, defaults) for entry in entries]
     _refuse_mixture(manifest.path, entries, cubes)
-    grid_nm, pixel_size_um = _common_optics(manifest.path, entries, cubes)
+    rescaled = bool(backbone and cubes[0].rgb)
+    grid_nm, pixel_size_um = _common_optics(manifest.path, entries, cubes, rescaled)
     pooling = Pooling.on(grid_nm, window_px, nuclei)
-    per_class = int(np.clip(SAMPLES // len(entries), *SAMPLES_PER_CLASS))
+    per_class = int(np.clip(SAMPLES // (4 if backbone else 1) // len(entries), *SAMPLES_PER_CLASS))
+    plan = _Plan(defaults, pooling, per_class, backbone, pixel_size_um or ASSUMED_UM)
     tasks = (
-        delayed(_in_row)(manifest.path, entry, _sample, defaults, pooling, per_class, seed + i)
+        delayed(_in_row)(manifest.path, entry, _sample, plan, seed + i)
         for i, entry in enumerate(entries)
     )
     images: list[_Image] = []
-    for image in Parallel(return_as="generator", prefer="threads")(tasks):
+    shared = "sharedmem" if backbone else None  # it is loaded in this process
+    for image in Parallel(return_as="generator", prefer="threads", require=shared)(tasks):
         images.append(image)
         progress(len(images), len(entries))
     seen = (
@@ -154,12 +178,14 @@ def _from_images(
             owner[index],
             index,
             patch,
+            cubes[0].rgb,
+            np.concatenate([image.architecture for image in images]) if backbone else None,
         ),
         patients.tolist(),
         np.array([entry.row for entry in entries]),
         "nm",
         simulated=cubes[0].simulated,
-        rgb=cubes[0].rgb,
+        backbone=backbone,
         pixel_size_um=pixel_size_um,
         skipped_objects=sum(image.skipped for image in images),
     )
@@ -177,24 +203,21 @@ def _open(entry: Entry, defaults: dict[str, Any]) -> Cube:
     return open_cube(entry.path, **defaults | {k: v for k, v in own.items() if v is not None})
 
 
-def _sample(
-    entry: Entry, defaults: dict[str, Any], pooling: Pooling, count: int, seed: int
-) -> _Image:
-    cube = _open(entry, defaults)
-    if entry.annotations:
-        regions = read_annotations(entry.annotations, cube.shape[1:])
-        image = _Image(
-            draw(cube, regions.labels, pooling, count, seed), regions.classes, regions.skipped
-        )
-    else:
-        image = _Image(draw(cube, lambda rows: 0, pooling, count, seed), (str(entry.label),), 0)
-    if not len(image.draw.label):
+def _sample(entry: Entry, plan: _Plan, seed: int) -> _Image:
+    cube, pooling = _open(entry, plan.defaults), plan.pooling
+    regions = read_annotations(entry.annotations, cube.shape[1:]) if entry.annotations else None
+    drawn = draw(cube, regions.labels if regions else lambda rows: 0, pooling, plan.per_class, seed)
+    if not len(drawn.label):
         sought = "tissue" if pooling.nuclei_band is None else "nuclear stain"
         raise ValueError(
             f"{entry.path} shows too little {sought} where it is labelled for a window of "
             f"{pooling.window_px} pixels. Leave it out, or lower --window-px."
         )
-    return image
+    size_um = cube.pixel_size_um or plan.pixel_size_um
+    views = view(cube, drawn.at, size_um, plan.backbone, seed) if plan.backbone else None
+    if regions:
+        return _Image(drawn, regions.classes, regions.skipped, views)
+    return _Image(drawn, (str(entry.label),), 0, views)
 
 
 def _refuse_mixture(path: Path, entries: Sequence[Entry], cubes: Sequence[Cube]) -> None:
@@ -212,7 +235,7 @@ def _refuse_mixture(path: Path, entries: Sequence[Entry], cubes: Sequence[Cube])
 
 
 def _common_optics(
-    path: Path, entries: Sequence[Entry], cubes: Sequence[Cube]
+    path: Path, entries: Sequence[Entry], cubes: Sequence[Cube], rescaled: bool
 ) -> tuple[NDArray[np.float64], float | None]:
     grids = [cube.wavelengths_nm for cube in cubes]
     usual = np.array(mode(map(tuple, grids)))
@@ -228,8 +251,10 @@ def _common_optics(
         )
     sizes = {e.row: c.pixel_size_um for e, c in zip(entries, cubes, strict=True) if c.pixel_size_um}
     size_um = sorted(sizes.values())[len(sizes) // 2] if sizes else None
-    if size_um and (
-        odd := [r for r, um in sizes.items() if abs(um / size_um - 1) > PIXEL_SIZE_TOLERANCE]
+    if (
+        size_um
+        and not rescaled
+        and (odd := [r for r, um in sizes.items() if abs(um / size_um - 1) > PIXEL_SIZE_TOLERANCE])
     ):
         raise ValueError(
             f"{path}, {name_rows(odd)}: the pixels are not the others' {size_um:g} um."

@@ -12,6 +12,8 @@ Description = tuple[dict[str, Any], str]
 
 
 def describe_model(model: "Model") -> Description:
+    from bandwise.models.architecture.model import ArchitectureModel
+
     card, needed = model.card, model.wavelengths_nm[model.bands].tolist()
     facts = card.model_dump(mode="json") | {
         "kind": "model",
@@ -23,11 +25,18 @@ def describe_model(model: "Model") -> Description:
         "exposures": len(needed),
         "features": len(model.weights),
     }
+    backbone = []
+    if isinstance(model, ArchitectureModel):
+        reader, spectral = model.reader, len(model.weights) * (card.recipe.features == "both")
+        facts["features"] = len(reader.probe) + spectral
+        facts["backbone"] = {"name": reader.backbone, "sha256": reader.sha256}
+        backbone = [f"Backbone: {reader.backbone} (SHA-256 {reader.sha256[:12]})"]
     listed = f": {_list(needed)}{' nm' * bool(model.pooling)}" if len(needed) <= 12 else ""
     lines = [
         f"Classes: {', '.join(card.classes)}",
         f"Trained on: {card.trained_on} ({card.patients} patients{', simulated' * card.simulated})",
-        f"Features: {len(model.weights)} ({card.recipe.features}), {card.recipe.classifier}",
+        f"Features: {facts['features']} ({card.recipe.features}), {card.recipe.classifier}",
+        *backbone,
         f"Bands: {len(needed)} of {len(model.wavelengths_nm)}{listed}",
         card.verdict,
     ]

@@ -127,22 +127,25 @@ def evaluate(
 
     bands = len(samples.wavelengths_nm)
     counts = [*(n for n in CURVE_BANDS if n < bands), bands] if curves else []
+    # Architecture needs its colour bands whatever is allowed, so it has no curve.
+    capped = [[] if recipe.reads_architecture else counts for recipe in recipes]
     trials = []
-    for recipe in recipes:
+    for recipe, caps in zip(recipes, capped, strict=True):
         check_recipe(cohort, recipe)
         trials += [Trial(recipe), Trial(recipe, strong=False, repeats=1)]
-        trials += [Trial(recipe.model_copy(update={"max_bands": n}), repeats=1) for n in counts]
-    validations = [
+        trials += [Trial(recipe.model_copy(update={"max_bands": n}), repeats=1) for n in caps]
+    validations = (
         Validation(
             held_out,
             {level: score(samples, held_out, level, index) for level in get_args(Level)},
             unclassified_share(samples, held_out),
         )
         for held_out in cross_validate(samples, trials, progress)
-    ]
-    families, each = [], 2 + len(counts)
-    for i, recipe in enumerate(recipes):
-        strong, weak, *curve = validations[i * each : (i + 1) * each]
+    )
+    families = []
+    for recipe, caps in zip(recipes, capped, strict=True):
+        strong, weak = next(validations), next(validations)
+        curve = {n: next(validations) for n in caps} if caps else {strong.exposures: strong}
         better = beats_chance(strong.headline.balanced_accuracy, len(classes))
-        families.append(Family(recipe, strong, weak, better, dict(zip(counts, curve, strict=True))))
+        families.append(Family(recipe, strong, weak, better, curve if curves else {}))
     return Evaluation(cohort, index, families)

@@ -17,11 +17,15 @@ WORST = 8
 
 def write_report(evaluation: Evaluation, path: Path) -> None:
     cohort, first = evaluation.cohort, evaluation.families[0]
-    (classifier,) = fit(cohort.samples, first.recipe)
     drawings = {
         draw.__name__: partial(draw, evaluation)
         for draw in (plots.roc, plots.calibration, plots.exposures, plots.spectra)
-    } | {"atoms": partial(plots.atoms, evaluation, classifier)}
+    }
+    spectral = next(
+        (f.recipe for f in evaluation.families if not f.recipe.reads_architecture), None
+    )
+    if spectral:
+        drawings["atoms"] = partial(plots.atoms, evaluation, fit(cohort.samples, spectral)[0])
 
     recall = patient_recall(cohort.samples, first.strong.held_out)
     ranked = sorted(zip(*np.nonzero(~np.isnan(recall)), strict=True), key=lambda at: recall[at])
@@ -35,6 +39,7 @@ def write_report(evaluation: Evaluation, path: Path) -> None:
         cohort=cohort,
         first=first,
         worst=worst,
+        spectral=spectral,
         plots={name: plots.render(draw) for name, draw in drawings.items()},
     )
     path.write_text(page, "utf-8")

@@ -71,8 +71,9 @@ def exposures(evaluation: Evaluation, axes: Axes) -> None:
         if family is evaluation.families[0]:
             low, high = [s.low for s in scores], [s.high for s in scores]
             axes.fill_between(counts, low, high, color=LINES[0], alpha=0.12, linewidth=0)
-            axes.set_xscale("log")
-            axes.set_xticks(counts, map(str, counts))
+    ticks = sorted({count for family in evaluation.families for count in family.curve})
+    axes.set_xscale("log")
+    axes.set_xticks(ticks, map(str, ticks))
     axes.axhline(1 / len(evaluation.cohort.samples.classes), **GUIDE)
     axes.minorticks_off()
     axes.set(xlabel="exposures", ylabel="strong balanced accuracy")

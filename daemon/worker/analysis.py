@@ -86,7 +86,7 @@ class Mapper:
         ):
             return None
         glass = model.bare_glass(self._first(first, np.s_[:]))
-        return PackedMap(glass.labels, glass.status, glass.probability_bytes()) if glass else None
+        return glass.packed() if glass else None
 
     def _first(self, frame: Frame, rows: slice) -> NDArray[np.float32]:
         transmittance: NDArray[np.float32] = (frame[rows] - self._dark[rows]) / self._span[rows]

@@ -8,6 +8,7 @@ the search keeps a beam of the subsets that best separate the classes, grows the
 time, and lets held-out patients choose among the leaders.
 """
 
+from collections.abc import Sequence
 from itertools import combinations
 from typing import NamedTuple
 
@@ -78,16 +79,19 @@ class _Jury:
         return outcome
 
 
-def choose_bands(measured: Samples, varied: Samples, fold: Indices, count: int | None) -> list[int]:
+def choose_bands(
+    measured: Samples, varied: Samples, fold: Indices, count: int | None, given: Sequence[int] = ()
+) -> list[int]:
     """`count` bands, the most useful first; or the fewest that do as well as all of them.
 
     Subsets are chosen on the `varied` samples, so that they stand a drifting lamp. How many bands
-    suffice is judged on the samples as they were `measured`.
+    suffice is judged on the samples as they were `measured`. The `given` bands are taken anyway.
     """
     grid, pooling = measured.wavelengths_nm, measured.pooling
-    fixed = list(dict.fromkeys(pooling.bands)) if pooling else []
+    fixed = list(dict.fromkeys([*pooling.bands, *given])) if pooling else []
     if count is not None and count < len(fixed):
-        raise ValueError(f"Finding tissue and nuclei takes {len(fixed)} bands, not {count}.")
+        task = "Colour" if given else "Finding tissue and nuclei"
+        raise ValueError(f"{task} takes {len(fixed)} bands, not {count}.")
     everything, most = np.arange(len(grid)), min(count or len(grid), len(grid))
     blue = (grid <= BLUE_NM) & bool(pooling)
     jury, classes = _Jury(varied, fold), _Gaussians.of(varied)
@@ -95,13 +99,14 @@ def choose_bands(measured: Samples, varied: Samples, fold: Indices, count: int |
 
     beam, best = np.array([sorted(fixed)], np.intp), fixed
     while len(best) < min(most, MOST_SEARCHED):
+        if len(best) >= FEWEST and jury.test(np.array([best]), measured)[0, 0] >= full - TOLERANCE:
+            most = len(best)
+            break
         beam = _grown(beam[: max(TRIED // len(grid), 1)], len(grid))
         if beam.shape[1] >= FEWEST and blue.any():
             beam = beam[blue[beam].any(axis=1)]
         beam = beam[np.argsort(classes.overlap(beam), kind="stable")]
         best = beam[jury.test(beam[:LEADERS], varied)[1].argmin()].tolist()
-        if len(best) >= FEWEST and jury.test(np.array([best]), measured)[0, 0] >= full - TOLERANCE:
-            most = len(best)
 
     order = fixed[:]
     while left := [band for band in best if band not in order]:

@@ -13,7 +13,6 @@ from bandwise.models.learning.bands import choose_bands
 from bandwise.models.learning.heads import Head, fit_tuned
 from bandwise.models.learning.samples import Indices, Samples, deal
 from bandwise.models.learning.variation import vary_lamp, vary_stains
-from bandwise.models.tissue import Pooling
 
 MOST_SAMPLES = 10_000
 PROVISIONAL_BANDS = (2, 4, 8)
@@ -36,7 +35,7 @@ def _fit(
     samples = measured = samples.thinned(MOST_SAMPLES, rng)
     if samples.pooling:
         samples = vary_lamp(vary_stains(samples, rng) if recipe.vary_stains else samples, rng)
-    fold = _inner_folds(samples, by_patient, rng)
+    fold = inner_folds(samples, by_patient, rng)
 
     # A table's bands cost no exposure, and the other families are defined on the whole spectrum.
     chooses = bool(samples.pooling and recipe.features == "best-basis")
@@ -47,15 +46,15 @@ def _fit(
         bands += [band for band in range(len(samples.wavelengths_nm)) if band not in bands]
     else:
         bands = list(range(len(samples.wavelengths_nm)))
-    final = _fit_within(bands, samples, fold, recipe)
+    final, _ = fit_within(bands, samples, fold, recipe)
     kept = planes(final.weights, samples.pooling)
     bands = [band for band in bands if kept[:, band].any()]  # atoms may leave some bands out
     counts = [n for n in PROVISIONAL_BANDS if provisional and samples.pooling and n < len(bands)]
-    early = [_fit_within(bands[:n], samples, fold, recipe) for n in counts]
+    early = [fit_within(bands[:n], samples, fold, recipe)[0] for n in counts]
     return (*early, replace(final, bands=np.array(bands)))
 
 
-def _inner_folds(samples: Samples, by_patient: bool, rng: np.random.Generator) -> Indices:
+def inner_folds(samples: Samples, by_patient: bool, rng: np.random.Generator) -> Indices:
     """By patient, or by the largest unit of which every class has two."""
     larger = (samples.patient, samples.image, samples.patch) if by_patient else ()
     for group in (*larger, np.arange(len(samples))):
@@ -65,7 +64,10 @@ def _inner_folds(samples: Samples, by_patient: bool, rng: np.random.Generator) -
     raise ValueError(f"Class {rarest!r} has too few spectra to learn from.")
 
 
-def _fit_within(bands: list[int], samples: Samples, fold: Indices, recipe: Recipe) -> Classifier:
+def fit_within(
+    bands: list[int], samples: Samples, fold: Indices, recipe: Recipe
+) -> tuple[Classifier, NDArray[np.float64]]:
+    """A classifier on these bands, and its held-out logits."""
     ascending = sorted(bands)
 
     def head(known: Samples) -> Head:
@@ -75,13 +77,15 @@ def _fit_within(bands: list[int], samples: Samples, fold: Indices, recipe: Recip
         weights[:, ascending] = family.components_
         return Head(known, bands, weights, recipe)
 
-    classifier = fit_tuned(samples, fold, head)
-    return _bounded(classifier, samples, samples.pooling) if samples.pooling else classifier
+    classifier, logits = fit_tuned(samples, fold, head)
+    return bounded(classifier, samples), logits
 
 
 def _family(recipe: Recipe, wavelengths_nm: NDArray[np.float64]) -> features.LinearFeatures:
+    best_basis = features.BestBasis(recipe.n_features, recipe.measure)
     return {
-        "best-basis": features.BestBasis(recipe.n_features, recipe.measure),
+        "best-basis": best_basis,
+        "both": best_basis,
         "random": features.RandomProjections(recipe.n_features, recipe.seed),
         "pca": features.PrincipalComponents(recipe.n_features),
         "full": features.FullSpectrum(),
@@ -89,8 +93,10 @@ def _family(recipe: Recipe, wavelengths_nm: NDArray[np.float64]) -> features.Lin
     }[recipe.features]
 
 
-def _bounded(classifier: Classifier, samples: Samples, pooling: Pooling) -> Classifier:
+def bounded(classifier: Classifier, samples: Samples) -> Classifier:
     """Add the bounds of the familiar: a Mahalanobis distance, and a density."""
+    if (pooling := samples.pooling) is None:
+        return classifier
     kept, weight = planes(classifier.weights, pooling), samples.weights()
     values = samples.pixels @ kept.T
     centre = weight @ values

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import minimize_scalar
+from scipy.optimize import minimize, minimize_scalar
 from scipy.special import log_softmax
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
@@ -43,7 +43,7 @@ class Head:
             solver = "newton-cholesky" if len(weights) <= 128 else "lbfgs"
             self._estimator = LogisticRegression(solver=solver, tol=1e-6, warm_start=True)
 
-    def fit(self, penalty: float, sharpness: float = 1.0) -> Classifier:
+    def fit(self, penalty: float) -> Classifier:
         """A classifier that knows no bounds to what is familiar yet."""
         estimator = self._estimator
         linear = isinstance(estimator, LogisticRegression)
@@ -60,35 +60,57 @@ class Head:
         layers[0][:, :-1] /= self._scale
         layers[0][:, -1] -= layers[0][:, :-1] @ self._centre
         last = layers[-1]
-        layers[-1] = sharpness * (last if len(last) == 1 else last[1:] - last[0])
+        layers[-1] = last if len(last) == 1 else last[1:] - last[0]
         first, second, *_ = *layers, np.empty((0, 1))
         return Classifier(self._bands, self._weights, first, second, np.empty((0, 1)), 0.0)
 
 
-def fit_tuned(samples: Samples, fold: Indices, head: Callable[[Samples], Head]) -> Classifier:
-    """Weaken the penalty while that helps on held-out folds, and calibrate on those folds."""
+def fit_tuned(
+    samples: Samples, fold: Indices, head: Callable[[Samples], Head]
+) -> tuple[Classifier, Floats]:
+    """Weaken the penalty while that helps on held-out folds, and calibrate on those folds.
+
+    Gives the classifier, and the logits that each sample got while it was held out.
+    """
     held_out = [fold == i for i in np.unique(fold)]
     heads = [head(samples[~mask]) for mask in held_out]
-    logits, weight = np.empty((len(samples), len(samples.classes))), samples.weights()
+    logits, targets = np.empty((len(samples), len(samples.classes))), _targets(samples)
     tried: list[tuple[float, float, float]] = []
     for penalty in PENALTIES:
         for mask, fold_head in zip(held_out, heads, strict=True):
             logits[mask] = fold_head.fit(penalty).logits(samples.spectra[mask])
-        loss, sharpness = _calibrate(logits, samples.label, weight)
+        loss, sharpness = _calibrate(logits, targets)
         tried.append((loss, penalty, sharpness))
+        if tried[-1] == min(tried):
+            best = sharpness * logits
         if len(tried) - tried.index(min(tried)) > 2:
             break
     _, penalty, sharpness = min(tried)
-    return head(samples).fit(penalty, sharpness)
+    return head(samples).fit(penalty).scaled(sharpness), best
 
 
-def _calibrate(logits: Floats, label: Indices, weight: Floats) -> tuple[float, float]:
+def blend(logits: list[Floats], samples: Samples) -> list[float]:
+    """The factor on each classifier's held-out logits that gives their sum the least log loss."""
+    stacked, targets = np.ascontiguousarray(np.transpose(logits, (2, 1, 0))), _targets(samples)
+    start, bounds = [1 / len(logits)] * len(logits), [(0, 1)] * len(logits)
+    found = minimize(lambda factors: _loss(stacked @ factors, targets), start, bounds=bounds)
+    return [float(factor) for factor in found.x]
+
+
+def _calibrate(logits: Floats, targets: Floats) -> tuple[float, float]:
     """Temperature scaling: the least log loss, and the factor on the logits that gives it."""
-    by_class, classes = np.ascontiguousarray(logits.T), logits.shape[1]
-    targets = (np.eye(classes)[:, label] * (1 - DOUBT) + DOUBT / classes) * weight
-
-    def loss(log_factor: float) -> float:
-        return float(-np.vdot(targets, log_softmax(by_class * np.exp(log_factor), axis=0)))
-
-    found = minimize_scalar(loss, bounds=(-7, 4), options={"xatol": 0.01})
+    by_class = np.ascontiguousarray(logits.T)
+    found = minimize_scalar(
+        lambda x: _loss(by_class * np.exp(x), targets), bounds=(-7, 4), options={"xatol": 0.01}
+    )
     return float(found.fun), float(np.exp(found.x))
+
+
+def _targets(samples: Samples) -> Floats:
+    """Classes x samples."""
+    classes = len(samples.classes)
+    return (np.eye(classes)[:, samples.label] * (1 - DOUBT) + DOUBT / classes) * samples.weights()
+
+
+def _loss(by_class: Floats, targets: Floats) -> float:
+    return float(-np.vdot(targets, log_softmax(by_class, axis=0)))

@@ -27,13 +27,20 @@ class Samples:
     image: Indices
     patch: Indices
     """A small part of an image. Patches stand in for patients where there are too few."""
+    rgb: bool = False
+    """The bands are the channels of colour photographs."""
+    architecture: NDArray[np.float32] | None = None
+    """Samples x 2 x the backbone's features: see `views.view`."""
 
     def __len__(self) -> int:
         return len(self.label)
 
     def __getitem__(self, which: NDArray[Any]) -> Self:
-        names = ("spectra", "pixels", "label", "patient", "image", "patch")
-        return replace(self, **{name: getattr(self, name)[which] for name in names})
+        names = ("spectra", "pixels", "label", "patient", "image", "patch", "architecture")
+        held = {name: getattr(self, name) for name in names}
+        return replace(
+            self, **{name: all_[which] for name, all_ in held.items() if all_ is not None}
+        )
 
     def weights(self) -> NDArray[np.float64]:
         """They sum to 1. Classes weigh equally, and so do the patients within a class."""

@@ -19,6 +19,8 @@ class Draw(NamedTuple):
     pixels: NDArray[np.float32]
     label: NDArray[np.intp]
     patch: NDArray[np.intp]
+    at: NDArray[np.intp]
+    """Flat indices into the image."""
     fingerprint: str
     """Equal for two files that hold the same image."""
 
@@ -55,8 +57,8 @@ def draw(
         pooled, enough = _pool(od, tissue & nuclei, at, pooling)
 
         row, column = np.divmod(at, columns)
-        patch = (row + strip.read.start) // PATCH_PX * columns + column // PATCH_PX
-        found = [pooled, od[:, row, column].T, label.flat[at], patch, ticket]
+        in_image = at + strip.read.start * columns
+        found = [pooled, od[:, row, column].T, label.flat[at], in_image, ticket]
         found = [part[enough] for part in found]
         kept = [np.concatenate(pair) for pair in zip(kept, found, strict=True)] if kept else found
         drawn = _lowest(kept[4], kept[2], per_class)
@@ -67,7 +69,8 @@ def draw(
             f"{cube.path} has no valid pixel at {listed} nm. Leave it out, or drop those bands "
             "from every cube with `bandwise convert --to-wavelengths`."
         )
-    return Draw(kept[0], kept[1], kept[2], kept[3], digest.hexdigest())
+    patch = kept[3] // columns // PATCH_PX * columns + kept[3] % columns // PATCH_PX
+    return Draw(kept[0], kept[1], kept[2], patch, kept[3], digest.hexdigest())
 
 
 def _lowest(ticket: NDArray[Any], label: NDArray[Any], count: int) -> NDArray[np.bool_]:

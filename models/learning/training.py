@@ -1,11 +1,16 @@
 """Validate, then fit on everything."""
 
+from bandwise.models.architecture.backbone import Backbone
+from bandwise.models.architecture.model import ArchitectureModel
+from bandwise.models.architecture.reader import Reader
 from bandwise.models.card import Card, Recipe
+from bandwise.models.learning.architecture import fit_architecture
 from bandwise.models.learning.fitting import fit
 from bandwise.models.learning.samples import Samples
 from bandwise.models.learning.scores import score
 from bandwise.models.learning.validation import Progress, Trial, cross_validate
 from bandwise.models.model import Model
+from bandwise.models.tissue import PICTURE_NM
 
 
 def train(
@@ -15,7 +20,7 @@ def train(
     trained_on: str,
     simulated: bool,
     pixel_size_um: float | None,
-    rgb: bool = False,
+    backbone: Backbone | None = None,
     progress: Progress | None = None,
 ) -> Model:
     """Each class needs two patients. A single patient gives an unvalidated model."""
@@ -30,9 +35,15 @@ def train(
         patients=patients,
         images=len(set(samples.image.tolist())),
         simulated=simulated,
-        rgb=rgb,
+        rgb=samples.rgb,
         pixel_size_um=pixel_size_um,
         strong=strong,
     )
-    stages = fit(samples, recipe, provisional=True)
-    return Model(card, samples.wavelengths_nm, samples.class_means(), samples.pooling, stages)
+    shared = card, samples.wavelengths_nm, samples.class_means(), samples.pooling
+    if not recipe.reads_architecture:
+        return Model(*shared, fit(samples, recipe, provisional=True))
+    assert backbone
+    stage, head = fit_architecture(samples, recipe)
+    reader = Reader(backbone.name, backbone.sha256, backbone.probe, head)
+    model = ArchitectureModel(*shared, (stage,), reader)
+    return model.on(sorted(PICTURE_NM)) if samples.rgb else model

@@ -1,4 +1,4 @@
-"""Cross-validation. Each fold calls `fit` on its training samples, and on nothing else."""
+"""Cross-validation. Each fold fits on its training samples, and on nothing else."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,6 +9,8 @@ from joblib import Parallel, delayed
 from numpy.typing import NDArray
 
 from bandwise.models.card import Recipe
+from bandwise.models.classifier import softmax
+from bandwise.models.learning.architecture import fit_architecture
 from bandwise.models.learning.fitting import fit
 from bandwise.models.learning.samples import Indices, Samples, deal
 
@@ -71,9 +73,16 @@ def _deal(samples: Samples, trial: Trial, repeat: int) -> Indices:
 
 def _test(
     samples: Samples, held_out: NDArray[np.bool_], trial: Trial
-) -> tuple[NDArray[np.float64], NDArray[np.bool_] | bool, int]:
+) -> tuple[NDArray[np.float64], NDArray[np.bool_], int]:
     known, unseen = samples[~held_out], samples[held_out]
-    (classifier,) = fit(known, trial.recipe, by_patient=trial.strong)
-    pooling = samples.pooling
-    familiar = classifier.familiar(unseen.pixels, unseen.spectra, pooling) if pooling else True
-    return classifier.probability(unseen.spectra), familiar, len(classifier.bands)
+    logits, familiar = np.zeros((len(unseen), 1)), np.ones(len(unseen), bool)
+    if trial.recipe.reads_architecture:
+        assert unseen.architecture is not None
+        classifier, head = fit_architecture(known, trial.recipe, by_patient=trial.strong)
+        plain = unseen.architecture[:, 0]
+        logits, familiar = head.logits(plain), head.distance(plain) <= 1
+    else:
+        (classifier,) = fit(known, trial.recipe, by_patient=trial.strong)
+    if samples.pooling:
+        familiar &= classifier.familiar(unseen.pixels, unseen.spectra, samples.pooling)
+    return softmax(logits + classifier.logits(unseen.spectra)), familiar, len(classifier.bands)

@@ -5,12 +5,14 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from bandwise.models.colour import density, from_srgb, stain_colours, to_srgb
 from bandwise.models.learning.samples import Samples
 from bandwise.models.stains import stain_spectra, unmix
 
 FLICKER_OD = 0.001  # 0.2% from one frame to the next
 DRIFT_OD = 0.01  # 2.3% since calibration, in all bands alike
 STAIN_SPREAD = 0.15  # of the logarithm of each stain's amount
+RESTAINING = 0.35  # the most, of the same, in a picture
 
 
 def vary_lamp(samples: Samples, rng: np.random.Generator) -> Samples:
@@ -30,3 +32,11 @@ def vary_stains(samples: Samples, rng: np.random.Generator) -> Samples:
         return np.asarray(spectra + amounts * change @ stains, np.float32)
 
     return replace(samples, spectra=varied(samples.spectra), pixels=varied(samples.pixels))
+
+
+def restained(picture: NDArray[np.uint8], rng: np.random.Generator) -> NDArray[np.uint8]:
+    """The same for a picture. What the stains do not explain may go altogether, or double."""
+    colours = stain_colours()
+    factors = [*np.exp(rng.uniform(-RESTAINING, RESTAINING, 2)), rng.uniform(0, 2)]
+    change = (np.linalg.inv(colours) * factors @ colours).astype(np.float32)
+    return to_srgb(np.minimum(10 ** -(density(from_srgb(picture)) @ change), 1))

@@ -1,0 +1,1 @@
+"""Tissue architecture: a frozen vision transformer on the true-colour image."""

@@ -1,0 +1,91 @@
+"""From an image to the backbone's description of each place in it, at a fixed physical scale."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import product
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+from scipy.ndimage import uniform_filter
+
+from bandwise.models.architecture.backbone import Backbone
+from bandwise.models.colour import colour_of, to_srgb
+from bandwise.models.cubes import Cube, strips
+from bandwise.models.tissue import GLASS_OD
+
+Picture = NDArray[np.uint8]
+
+PATCH_UM = 19.84  # a few nuclei, or the wall of a gland
+POOLED = 9  # patches on a side: about two crypts
+TILE, OVERLAP = 28, 4  # patches on a side
+FEWEST, MOST = 3, 1 << 20  # on a side, and in all
+GLASS_GREEN = to_srgb(np.array(10**-GLASS_OD))
+
+
+def patch_grid(shape: Sequence[int], pixel_size_um: float, source: str) -> tuple[int, int]:
+    rows, columns = (round(length * pixel_size_um / PATCH_UM) for length in shape)
+    if min(rows, columns) < FEWEST or rows * columns > MOST:
+        size = " x ".join(f"{length * pixel_size_um:.0f}" for length in shape)
+        raise ValueError(
+            f"{source} covers {size} um. Tissue architecture takes from {FEWEST * PATCH_UM:.0f} um "
+            f"on a side to {MOST * PATCH_UM**2 / 1e6:.0f} square mm. Check the pixel size."
+        )
+    return rows, columns
+
+
+def shrink(parts: Iterable[Picture], grid: tuple[int, int], backbone: Backbone) -> Picture:
+    """Join the strips of a picture, at the size at which the backbone sees it."""
+    rows, columns = (count * backbone.patch_px for count in grid)
+
+    def resized(part: Picture, height: int) -> Picture:
+        return np.asarray(
+            Image.fromarray(part).resize((columns, height), Image.Resampling.BILINEAR)
+        )
+
+    return resized(np.concatenate([resized(part, len(part)) for part in parts]), rows)
+
+
+def picture_strips(cube: Cube, bands: list[int]) -> Iterator[Picture]:
+    for strip in strips(cube.shape[1], len(bands) * cube.shape[2]):
+        yield clear_colour(
+            cube.transmittance(bands, strip.rows), cube.wavelengths_nm[bands], cube.rgb
+        )
+
+
+def clear_colour(light: NDArray[np.float32], wavelengths_nm: NDArray[Any], rgb: bool) -> Picture:
+    """What could not be measured is shown as glass: black would look like a structure."""
+    return colour_of(np.where(np.isnan(light).any(axis=0), 1, light), wavelengths_nm, rgb)
+
+
+def describe(picture: Picture, backbone: Backbone) -> NDArray[np.float32]:
+    """Patch rows x patch columns x features: the mean over the tissue around each patch."""
+    side = backbone.patch_px
+    rows, columns = len(picture) // side, picture.shape[1] // side
+    stained = (picture[..., 1] < GLASS_GREEN).reshape(rows, side, columns, side)
+    tissue = stained.mean(axis=(1, 3), dtype=np.float32)[..., None]
+    total = np.zeros((rows, columns, len(backbone.probe)), np.float32)
+    for (down, fade_down), (across, fade_across) in product(_tiles(rows), _tiles(columns)):
+        if tissue[down, across].any():
+            pixels = tuple(slice(at.start * side, at.stop * side) for at in (down, across))
+            fade = np.outer(fade_down, fade_across)[..., None]
+            total[down, across] += backbone.tokens(picture[pixels]) * fade
+    total *= tissue
+    for plane in (total, tissue):
+        uniform_filter(plane, (POOLED, POOLED, 1), output=plane, mode="constant")
+    total /= np.maximum(tissue, 1e-6)
+    return total
+
+
+def _tiles(length: int) -> list[tuple[slice, NDArray[np.float32]]]:
+    """Equal tiles along one axis, which fade into one another so that no seam shows."""
+    count = max(-(-(length - OVERLAP) // (TILE - OVERLAP)), 1)
+    size = -(-(length - OVERLAP) // count) + OVERLAP
+    spans = [
+        slice(at, at + size) for at in np.linspace(0, length - size, count).round().astype(int)
+    ]
+    fade = np.minimum(np.arange(1, size + 1), np.arange(size, 0, -1)).astype(np.float32)
+    total = np.zeros(length, np.float32)
+    for span in spans:
+        total[span] += fade
+    return [(span, fade / total[span]) for span in spans]
