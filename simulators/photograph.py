@@ -11,7 +11,7 @@ from bandwise.models.stains import stain_spectra
 
 GRID_NM = tuple(np.arange(400.0, 741, 10))
 LEVELS = 33  # of each channel in the table, which is even in the square root of light
-MOST_OD = 3.0
+MOST_OD = 2.0  # at any wavelength: an 8-bit photograph tells little beyond it
 
 
 def absorbances(wavelengths_nm: ArrayLike) -> NDArray[np.float64]:
@@ -39,5 +39,6 @@ def _table() -> NDArray[np.float64]:
         pull = slopes @ (wanted - density(colour))[..., None]
         slopes *= (amounts[..., None] > 0) | (pull > 0)  # an amount at zero can only grow
         step = np.linalg.solve(slopes @ slopes.mT + 0.02 * np.eye(3), pull)[..., 0]
-        amounts = (amounts + step.clip(-0.3, 0.3)).clip(0, MOST_OD)
+        amounts = (amounts + step.clip(-0.3, 0.3)).clip(0)
+        amounts *= MOST_OD / (amounts @ curves).max(axis=1, keepdims=True).clip(MOST_OD)
     return amounts.T.reshape(3, LEVELS, LEVELS, LEVELS)

@@ -39,6 +39,11 @@ def train(
         pixel_size_um=pixel_size_um,
         strong=strong,
     )
+    return fit_model(samples, card, backbone)
+
+
+def fit_model(samples: Samples, card: Card, backbone: Backbone | None) -> Model:
+    recipe = card.recipe
     shared = card, samples.wavelengths_nm, samples.class_means(), samples.pooling
     if not recipe.reads_architecture:
         return Model(*shared, fit(samples, recipe, provisional=True))
