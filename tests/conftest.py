@@ -11,6 +11,7 @@ from hypothesis import settings
 from bandwise.daemon.jobs.cohort import load_cohort
 from bandwise.daemon.jobs.training import train_cohort
 from bandwise.models import Recipe
+from bandwise.models.architecture.backbone import DEFAULT, open_backbone
 from bandwise.simulators import write_cohort
 
 pytest_plugins = ["bandwise.daemon.testing"]
@@ -55,3 +56,10 @@ def bandwise():
         return json.loads(done.stdout)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def backbone():
+    """The real weights."""
+    pytest.importorskip("torch", reason='architecture needs pip install ".[morphology]"')
+    return open_backbone(DEFAULT)

@@ -16,7 +16,7 @@ from bandwise.models.learning.samples import Indices, Samples
 from bandwise.models.learning.variation import vary_lamp, vary_stains
 from bandwise.models.tissue import picture_bands
 
-MOST_SAMPLES = 4000  # neighbours share nearly all their patches, so more would add little
+MOST_SAMPLES = 4000
 SHRINKAGE = 0.1  # of the covariance towards a sphere: there are more features than patients
 
 
@@ -25,7 +25,8 @@ def fit_architecture(
 ) -> tuple[Classifier, Classifier]:
     """A classifier of spectra and one of the backbone's features, whose logits are to be added."""
     rng = np.random.default_rng(recipe.seed)
-    samples = samples.thinned(MOST_SAMPLES, rng)
+    # Neighbours have nearly the same features, so small images need few samples.
+    samples = samples.thinned(min(len(np.unique(samples.patch)) // 2, MOST_SAMPLES), rng)
     fold = inner_folds(samples, by_patient, rng)
     assert samples.architecture is not None
     varied, count = samples.architecture[:, 1], samples.architecture.shape[2]

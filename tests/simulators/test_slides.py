@@ -1,12 +1,14 @@
 import numpy as np
 import pytest
+from PIL import Image
 from spectral import envi
 
 from bandwise.drivers import open_cube
+from bandwise.models import true_colour
 from bandwise.models.stains import stain_spectra
 from bandwise.simulators import tissue
 from bandwise.simulators.settings import BLANK_UM, DEFAULT_GRID_NM
-from bandwise.simulators.slides import OD_STEP, Biopsy, Replay
+from bandwise.simulators.slides import OD_STEP, Biopsy, Replay, measured_slide
 
 GRID_NM = np.array(DEFAULT_GRID_NM)
 
@@ -86,3 +88,13 @@ def test_the_blank_position_is_bare_however_large_the_pixels(replay):
     slide, _ = replay
     slide.pixel_size_um = 1000
     assert not density(slide.view(*BLANK_UM), [500]).any()
+
+
+def test_a_photograph_keeps_its_colours_and_counts_as_simulated(data):
+    cube = open_cube(sorted((data / "colon/images").iterdir())[0])
+    slide, grid_nm = measured_slide(cube), np.arange(420.0, 731, 10)
+    amounts, absorbances = slide.view(0, 0)(grid_nm)
+    seen = true_colour(10 ** -(OD_STEP * np.tensordot(absorbances, amounts, 1)), grid_nm)
+    assert np.median(np.abs(seen.astype(int) - np.asarray(Image.open(cube.path)))) <= 2
+    assert slide.simulated
+    assert not slide.view(*BLANK_UM)(grid_nm)[0].any()
