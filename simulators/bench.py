@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from bandwise.drivers.cubes.opening import open_cube
 from bandwise.simulators.filters import FILTERS
+from bandwise.simulators.imaging import Imaging
 from bandwise.simulators.optics import Optics
 from bandwise.simulators.settings import Fault, SimulatorSettings
 from bandwise.simulators.slides import Biopsy, Replay, Slide
@@ -21,7 +22,7 @@ STEPS = 4  # in which the wavelength's glide is followed through an exposure
 def make_slide(settings: SimulatorSettings) -> Slide:
     if settings.replay:
         return Replay(open_cube(settings.replay))
-    shape = settings.rows, settings.columns
+    shape = settings.orientation.shape((settings.rows, settings.columns))
     return Biopsy(settings.patient, settings.diagnosis, settings.effect, shape)
 
 
@@ -30,12 +31,14 @@ class Bench:
 
     def __init__(self, settings: SimulatorSettings, shutter_file: Path | None = None) -> None:
         self.slide = make_slide(settings)
+        self.shape = settings.orientation.shape(self.slide.shape)
+        self._imaging, self.focus_um = Imaging(settings, self.slide.pixel_size_um), 0.0
         self._views = lru_cache(4)(self.slide.view)
         self.settle_s = settings.settle_ms / 1000
         self.filter, self._triggered = FILTERS[settings.filter], settings.triggered
         self.is_black = False
         self.sequence_nm: Iterator[float] | None = None  # what the filter's next triggers give
-        self._optics = Optics(self.slide.shape, settings.exposure_ms, [time.time_ns()])
+        self._optics = Optics(self.shape, settings.exposure_ms, [time.time_ns()])
         self._shutter_file = shutter_file
         self.is_open = bool(shutter_file and shutter_file.exists())
         self._glide = (550.0, 550.0, 0.0)  # from, to, since
@@ -90,7 +93,8 @@ class Bench:
         )
         path_nm = [self.wavelength_nm(start + exposure_s * (i + 0.5) / STEPS) for i in range(STEPS)]
         light = [(nm, lamp * exposure_ms * path_nm.count(nm) / STEPS) for nm in set(path_nm)]
-        self._optics.render(out, self._view, light if lamp else [])
+        view = self._imaging.project(self._view, self.position_um, self.focus_um)
+        self._optics.render(out, view, light if lamp else [])
         self._frames += self.is_open
         time.sleep(max(0, start + exposure_s - time.perf_counter()))
 

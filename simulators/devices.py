@@ -47,7 +47,7 @@ class Camera(_OnBench, unicore.SimpleCameraDevice):
         self._exposure_ms = exposure
 
     def sensor_shape(self) -> tuple[int, int]:
-        return self.bench.slide.shape
+        return self.bench.shape
 
     def dtype(self) -> type[np.uint16]:
         return np.uint16
@@ -198,16 +198,14 @@ class Stage(_Motor, unicore.XYStageDevice):
 
 
 class Focus(_Motor, unicore.StageDevice):
-    """A focus drive. The image is sharp wherever it is."""
-
-    _position_um = 0.0
+    """A focus drive."""
 
     def get_position_um(self) -> float:
-        return self._position_um
+        return self.bench.focus_um
 
     def set_position_um(self, val: float) -> None:
-        self._travel(abs(val - self._position_um))
-        self._position_um = val
+        self._travel(abs(val - self.bench.focus_um))
+        self.bench.focus_um = val
 
     def home(self) -> None:
         self.set_position_um(0)

@@ -7,7 +7,9 @@ from pydantic import Field, field_validator
 
 from bandwise.drivers.rig.settings import (
     FilterSettings,
+    Limits,
     LocalPath,
+    Orientation,
     RigSettings,
     Settings,
     preset_named,
@@ -37,6 +39,7 @@ Fault = Literal[
 
 CFG = Path(__file__).with_name("simulated.cfg")
 BLANK_UM = (10_000.0, 0.0)
+LIMITS_UM = Limits(x=(-60_000, 60_000), y=(-40_000, 40_000), z=(-1000, 1000))
 SATURATION = 4095
 REFERENCE_FRAMES = 3
 DEFAULT_GRID_NM = tuple(float(nm) for nm in range(420, 731, 10))
@@ -47,6 +50,14 @@ def parse_fault(name: str) -> Fault:
     if name not in faults:
         raise ValueError(f"There is no fault {name!r}. There are: {', '.join(faults)}.")
     return name
+
+
+class Lift(Settings):
+    """A round part of the section that has come away from the glass."""
+
+    position_um: tuple[float, float]
+    radius_um: float = Field(gt=0)
+    height_um: float
 
 
 class SimulatorSettings(Settings):
@@ -66,6 +77,12 @@ class SimulatorSettings(Settings):
     filter: str | None = None
     """A preset's name, for a filter with the properties and the faults of that adapter."""
     triggered: bool = False
+    defocus_um: float = Field(0, ge=-1000, le=1000)
+    """Where the focus drive must be for a sharp image at the stage's origin."""
+    tilt_um_per_mm: tuple[float, float] = (0, 0)
+    lifts: tuple[Lift, ...] = ()
+    orientation: Orientation = Orientation()
+    """How the camera is mounted."""
 
     @field_validator("filter")
     @classmethod
@@ -86,6 +103,8 @@ class SimulatorSettings(Settings):
             saturation=SATURATION,
             pixel_size_um=pixel_size_um,
             blank_um=BLANK_UM,
+            limits_um=LIMITS_UM,
+            orientation=self.orientation,
             reference_frames=REFERENCE_FRAMES,
             timeout_s=self.timeout_s,
         )

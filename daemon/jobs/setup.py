@@ -36,6 +36,8 @@ cfg = {cfg}
 # pixel_size_um = 0.5  # if the .cfg has no pixel size for this objective
 {saturation}  # in counts, if the camera saturates below its bit depth
 # blank_um = [10000, 0]  # a stage position with bare glass, to calibrate on
+# limits_um = {{ x = [-30000, 30000], y = [-10000, 10000], z = [-200, 200] }}  # a scan needs them
+# orientation = {{ transpose = false, flip_x = false, flip_y = false }}  # a scan tells you which
 # shutter_ms = 20  # if the shutter is slower than it reports
 # triggered = true  # if a cable lets the camera step the filter
 

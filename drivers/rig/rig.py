@@ -39,6 +39,7 @@ class Rig:
             raise ValueError("The camera must give grey frames of 8 or 16 bits.")
         self.filter = TunableFilter(core, settings.filter, self.calls)
         self._stages_moving: set[str] = set()
+        self._lit = False
         if settings.triggered:
             triggered.prepare(self)
 
@@ -53,6 +54,12 @@ class Rig:
     @property
     def pixel_size_um(self) -> float | None:
         return self.settings.pixel_size_um or self.core.getPixelSizeUm() or None
+
+    @property
+    def field_um(self) -> tuple[float, float] | None:
+        """A field's extent along the stage's x and y."""
+        (rows, columns), size_um = self.settings.orientation.shape(self.shape), self.pixel_size_um
+        return (columns * size_um, rows * size_um) if size_um else None
 
     def setup(self) -> dict[str, str]:
         """All that a calibration depends on, other than the wavelengths and the lamp."""
@@ -109,16 +116,20 @@ class Rig:
 
     @contextmanager
     def lit(self) -> Iterator[None]:
-        """Light on a slide that stands still, and off again whatever happens."""
+        """Light on a slide that stands still, and off again whatever happens. It can be nested."""
+        outermost, self._lit = not self._lit, True
         try:
             self.wait_for_stages()
-            self._shutter(True)
+            if outermost:
+                self._shutter(True)
             yield
         except BaseException:  # a loop is also abandoned when its frames are found wrong
             self.filter.forget()
             raise
         finally:
-            self._shutter(False)
+            if outermost:
+                self._lit = False
+                self._shutter(False)
 
     def position_um(self) -> tuple[float, float] | None:
         if not self.core.getXYStageDevice():
@@ -136,6 +147,8 @@ class Rig:
         stage, focus = self.core.getXYStageDevice(), self.core.getFocusDevice()
         if (position_um and not stage) or (focus_um is not None and not focus):
             raise ValueError("The rig has no motor for that move.")
+        if self.settings.limits_um:
+            self.settings.limits_um.check(position_um, focus_um)
         with self.calls.to("The stage", "move", TRAVEL_S):
             if position_um:
                 self._stages_moving.add(stage)

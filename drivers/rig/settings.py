@@ -1,9 +1,12 @@
 """A rig, described as data."""
 
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, model_validator
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 
 def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
@@ -80,6 +83,42 @@ class FilterSettings(Settings):
         return self
 
 
+class Orientation(Settings):
+    """What turns a frame so that its columns run along the stage's x and its rows along its y."""
+
+    transpose: bool = False
+    """Done first."""
+    flip_x: bool = False
+    flip_y: bool = False
+
+    def upright(self, frame: "NDArray[Any]") -> "NDArray[Any]":
+        """Rows and columns are the first two axes."""
+        turned = frame.swapaxes(0, 1) if self.transpose else frame
+        return turned[:: -1 if self.flip_y else 1, :: -1 if self.flip_x else 1]
+
+    def shape(self, frame_shape: tuple[int, int]) -> tuple[int, int]:
+        return frame_shape[::-1] if self.transpose else frame_shape
+
+
+Span = Annotated[tuple[float, float], AfterValidator(lambda ends: tuple(sorted(ends)))]
+
+
+class Limits(Settings):
+    """How far the motors may go, in micrometres. Micro-Manager's core does not tell."""
+
+    x: Span
+    y: Span
+    z: Span
+
+    def check(self, position_um: tuple[float, float] | None, focus_um: float | None = None) -> None:
+        for axis, um in zip("xyz", (*(position_um or (None, None)), focus_um), strict=True):
+            low, high = getattr(self, axis)
+            if um is not None and not low <= um <= high:
+                raise ValueError(
+                    f"{axis} = {um:g} um is outside the stage's limits, {low:g} to {high:g} um."
+                )
+
+
 class RigSettings(Settings):
     """The camera, shutter and stages are those that the .cfg gives Micro-Manager's core."""
 
@@ -97,6 +136,11 @@ class RigSettings(Settings):
     """The label of a motorised nosepiece."""
     blank_um: tuple[float, float] | None = None
     """A stage position with bare glass. Without one, calibration uses the field in view."""
+    limits_um: Limits | None = None
+    """No move goes beyond them. A scan needs them."""
+    orientation: Orientation = Orientation()
+    focus_range_um: float = Field(50, gt=0, le=2000)
+    """How far autofocus searches, each way."""
     reference_frames: int = Field(8, ge=1, le=256)
     timeout_s: float = Field(5, ge=0.1, le=600)
     """How long a device may stay busy or silent."""
