@@ -20,11 +20,11 @@ class AreaTable:
 
     def __contains__(self, field: str) -> bool:
         """Whether the field had rows when the table was opened."""
-        return _text(field) in self._fields
+        return as_text(field) in self._fields
 
     def update(self, results: Sequence[Mapping[str, Any]]) -> None:
         """Give these fields new rows. Those of other fields stay, even if added meanwhile."""
-        renewed = {_text(result["field"]) for result in results}
+        renewed = {as_text(result["field"]) for result in results}
         with (
             FileLock(self.path.with_name(".areas.lock")),
             replacing(self.path, overwrite=True) as draft,
@@ -59,17 +59,17 @@ def _rows(result: Mapping[str, Any]) -> Iterator[list[object]]:
     parts = [(name, "tissue", count) for name, count in result["pixels"]["classes"].items()]
     for name, status, count in [*parts, *(("", *item) for item in statuses.items())]:
         yield [
-            _text(result["field"]),
-            _text(name),
+            as_text(result["field"]),
+            as_text(name),
             status,
             count,
             f"{count * (size_um / 1000) ** 2:.9g}" if size_um else "",
             f"{count / tissue:.6f}" if tissue and status == "tissue" else "",
             "simulated" if result["simulated"] else "no",
-            *(_text(result[key]) for key in ("model", "verdict", "cube")),
+            *(as_text(result[key]) for key in ("model", "verdict", "cube")),
         ]
 
 
-def _text(cell: str) -> str:
+def as_text(cell: str) -> str:
     """An apostrophe keeps a spreadsheet from running a name as a formula."""
     return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@", "'")) else cell

@@ -11,12 +11,13 @@ from scipy import ndimage
 Ring = list[tuple[int, int]]
 
 
-def outlines(mask: NDArray[np.bool_], top: int = 0) -> list[list[Ring]]:
-    """A valid polygon for each 4-connected region: closed rings of (x, y + top), holes last."""
+def outlines(mask: NDArray[np.bool_], top: int = 0, left: int = 0) -> list[list[Ring]]:
+    """A valid polygon for each 4-connected region: closed rings of (x, y), holes last."""
     padded = np.pad(mask, 1)
     region, _ = ndimage.label(padded)
     y, x, ends = _corners(padded, region)
-    points, partner = list(zip(x.tolist(), (y + top).tolist(), strict=True)), ends.tolist()
+    points = list(zip((x + left).tolist(), (y + top).tolist(), strict=True))
+    partner = ends.tolist()
     above, below = region[y, x + 1].tolist(), region[y + 1, x + 1].tolist()
     polygons: dict[int, list[Ring]] = {}
     seen = bytearray(len(points) // 2)  # corners 2i and 2i + 1 are the ends of horizontal edge i

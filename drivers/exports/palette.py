@@ -20,6 +20,11 @@ NOT_TISSUE: dict[str, Colour] = {  # status 1, 2 and 3
     "invalid": (0, 0, 0),
     "unfamiliar": (110, 110, 110),
 }
+UNMAPPED: dict[str, Colour] = {  # whole fields of a scan
+    "out of focus": (204, 121, 167),
+    "failed": (150, 20, 30),
+    "unclassified": (200, 200, 200),
+}
 
 _DISEASED = re.compile(
     r"(?<!non-)(?<!non )(?<!not )(?<!no )\b(cancer|tumou?r|malignan|\w*carcinoma)"

@@ -1,7 +1,7 @@
 """A map's regions as GeoJSON that QuPath imports."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -34,12 +34,23 @@ def write_regions(
     description: str,
 ) -> None:
     """One annotation for each class in each block of rows. Most fields are a single block."""
+    blocks = ((labels(rows), rows.start, 0) for rows in _blocks(runs, columns))
+    write_pieces(path, classes, blocks, description)
+
+
+def write_pieces(
+    path: Path,
+    classes: Sequence[str],
+    pieces: Iterable[tuple[NDArray[np.uint8], int, int]],
+    description: str,
+) -> None:
+    """One annotation for each class in each piece of a map, given with its top and its left."""
     with path.open("w", encoding="utf-8") as file:
         file.write(f'{{"type":"FeatureCollection","description":{json.dumps(description)},')
         file.write('"features":[')
         separator = "\n"
-        for rows in _blocks(runs, columns):
-            for feature in _features(classes, labels(rows), rows.start, description):
+        for piece in pieces:
+            for feature in _features(classes, *piece, description):
                 text = json.dumps(feature, separators=(",", ":"), check_circular=False)
                 file.write(separator + text)
                 separator = ",\n"
@@ -56,10 +67,10 @@ def _blocks(runs: NDArray[np.intp], columns: int) -> Iterator[slice]:
 
 
 def _features(
-    classes: Sequence[str], labels: NDArray[np.uint8], top: int, description: str
+    classes: Sequence[str], labels: NDArray[np.uint8], top: int, left: int, description: str
 ) -> Iterator[dict[str, Any]]:
     for label, (name, colour) in enumerate(zip(classes, class_colours(classes), strict=True), 1):
-        if polygons := outlines(labels == label, top):
+        if polygons := outlines(labels == label, top, left):
             yield {
                 "type": "Feature",
                 "geometry": {"type": "MultiPolygon", "coordinates": polygons},

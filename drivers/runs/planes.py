@@ -31,14 +31,14 @@ class Planes:
 
     @classmethod
     def create(cls, path: Path, shape: tuple[int, ...], dtype: DTypeLike) -> Self:
-        with _writing(path):
-            spec = _spec(path) | {"metadata": _metadata(shape, np.dtype(dtype))}
+        with writing(path):
+            spec = array_spec(path) | {"metadata": _metadata(shape, np.dtype(dtype))}
             return cls(path, ts.open(spec, create=True).result())
 
     @classmethod
     def open(cls, path: Path) -> Self:
-        with _reading(path):
-            return cls(path, ts.open(_spec(path)).result())
+        with reading(path):
+            return cls(path, ts.open(array_spec(path)).result())
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -52,7 +52,7 @@ class Planes:
             raise ValueError(
                 f"{self.path} takes {self.shape[1:]} {dtype}, not {plane.shape} {plane.dtype}."
             )
-        with _writing(self.path):  # nothing is cached, so the plane is let go once it is written
+        with writing(self.path):  # nothing is cached, so the plane is let go once it is written
             self._array[index].write(plane, can_reference_source_data_indefinitely=True).result()
 
     def holds(self, index: int) -> bool:
@@ -61,14 +61,14 @@ class Planes:
     def read(self, planes: Sequence[int], rows: range) -> NDArray[Any]:
         """A fresh array of (planes, rows, columns)."""
         out = np.empty((len(planes), len(rows), self.shape[2]), self._array.dtype.numpy_dtype)
-        with _reading(self.path):
+        with reading(self.path):
             for target, plane in zip(out, planes, strict=True):
                 strip = self._array[plane, rows.start : rows.start + len(rows)]
                 target[:] = strip.read().result()
         return out
 
 
-def _spec(path: Path) -> dict[str, Any]:
+def array_spec(path: Path) -> dict[str, Any]:
     return {
         "driver": "zarr3",
         "kvstore": {"driver": "file", "path": f"{path.resolve().as_posix()}/"},
@@ -81,26 +81,26 @@ def _metadata(shape: tuple[int, ...], dtype: np.dtype[Any]) -> dict[str, Any]:
     _, rows, columns = shape
     shuffle = "bitshuffle" if dtype.itemsize > 1 else "noshuffle"  # drops a camera's unused bits
     codecs = [
-        _named("bytes", endian="little"),
-        _named("blosc", cname="lz4", clevel=1, shuffle=shuffle, typesize=dtype.itemsize),
+        named("bytes", endian="little"),
+        named("blosc", cname="lz4", clevel=1, shuffle=shuffle, typesize=dtype.itemsize),
         {"name": "crc32c"},
     ]
     return {
         "shape": shape,
         "data_type": dtype.name,
         "dimension_names": ["c", "y", "x"],
-        "chunk_grid": _named("regular", chunk_shape=[1, rows + -rows % STRIP_ROWS, columns]),
-        "chunk_key_encoding": _named("default", separator="."),
-        "codecs": [_named("sharding_indexed", chunk_shape=[1, STRIP_ROWS, columns], codecs=codecs)],
+        "chunk_grid": named("regular", chunk_shape=[1, rows + -rows % STRIP_ROWS, columns]),
+        "chunk_key_encoding": named("default", separator="."),
+        "codecs": [named("sharding_indexed", chunk_shape=[1, STRIP_ROWS, columns], codecs=codecs)],
     }
 
 
-def _named(name: str, **configuration: object) -> dict[str, Any]:
+def named(name: str, **configuration: object) -> dict[str, Any]:
     return {"name": name, "configuration": configuration}
 
 
 @contextmanager
-def _writing(path: Path) -> Iterator[None]:
+def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except ValueError as error:  # tensorstore's one exception, even for a full disk
@@ -109,7 +109,7 @@ def _writing(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def reading(path: Path) -> Iterator[None]:
     try:
         yield
     except ValueError as error:
