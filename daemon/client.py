@@ -2,6 +2,7 @@
 
 import time
 import uuid
+from collections import defaultdict
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -68,6 +69,48 @@ class Client:
         )
         return self._finish(command)
 
+    def scan(
+        self,
+        where: Sequence[float] | Sequence[p.Specimen] | str | Path,
+        bands: Literal["all", "model"] = "all",
+        specimen: str = "",
+        patient: str = "",
+    ) -> p.ScanSummary:
+        """Scan a rectangle (x, y, x, y in um), a file of positions, or some `Specimen`s.
+
+        The summary says whether it is `complete`, and else why not.
+        """
+        specimens: Any = where
+        if isinstance(where, str | Path):
+            specimens = self.specimens(where, name=specimen)
+        elif not all(isinstance(item, p.Specimen) for item in where):
+            corners_um: Any = tuple(map(float, specimens))
+            specimens = [p.Specimen(name=specimen, rectangles_um=[corners_um])]
+        return self._summary(p.Scan(specimens=list(specimens), bands=bands, patient=patient))
+
+    def resume(self, scan: str) -> p.ScanSummary:
+        """Take what the scan of this name still lacks."""
+        return self._summary(p.Resume(scan=scan))
+
+    def specimens(
+        self, path: str | Path, core_um: float | None = None, name: str = ""
+    ) -> list[p.Specimen]:
+        """Those of a position file, or with a `name` all as one. Positions may mark cores."""
+        from bandwise.drivers.scans.positions import read_positions  # useq is slow to import
+
+        if not (field_um := (station := self.status().station) and station.field_um):
+            raise ValueError("A scan needs the pixel size. Set rig.pixel_size_um.")
+        named = defaultdict[str, list[p.Position]](list)
+        for label, x_um, y_um in read_positions(Path(path), field_um, p.MOST_FIELDS):
+            named[name or label].append((round(x_um, 3), round(y_um, 3)))
+        if not core_um:
+            return [p.Specimen(name=key, positions_um=places) for key, places in named.items()]
+        r = core_um / 2
+        return [
+            p.Specimen(name=key, rectangles_um=[(x - r, y - r, x + r, y + r) for x, y in places])
+            for key, places in named.items()
+        ]
+
     def move(
         self,
         position_um: p.Position | None = None,
@@ -128,7 +171,9 @@ class Client:
             mapped, stopped = set[str](), False
             for event in self._unbroken(job, hello.seq, stream):
                 match event:
-                    case p.Start() | p.Stop() | p.Progress() | p.Done() if event.job != job:
+                    case p.Start() | p.Stop() | p.Progress() | p.ScanProgress() | p.Done() if (
+                        event.job != job
+                    ):
                         continue
                     case p.Map(final=True):
                         mapped.add(event.field)
@@ -138,7 +183,7 @@ class Client:
                             yield final
                     case p.Done(status="refused"):
                         raise ValueError(event.reason)
-                    case p.Done(status="failed") if not stopped:
+                    case p.Done(status="failed", scan=None) if not stopped:
                         raise RuntimeError(event.reason)
                 yield event
                 if isinstance(event, p.Done):
@@ -169,6 +214,12 @@ class Client:
         if done.status == "cancelled" and not isinstance(command, p.Acquire):
             raise RuntimeError("The job was cancelled.")
         return stops
+
+    def _summary(self, command: p.Scan | p.Resume) -> p.ScanSummary:
+        (done,) = (event for event in self.run(command) if isinstance(event, p.Done))
+        if not (done.scan and done.scan.summary):
+            raise RuntimeError(done.reason or "The job was cancelled.")
+        return done.scan.summary
 
     def _job(self, command: p.AnyCommand) -> p.Job:
         job = self._ask(command)[0].job

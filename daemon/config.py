@@ -52,7 +52,7 @@ class Network(Settings):
 
 class Config(Settings):
     folder: LocalPath = Field(Path("bandwise-runs"), validate_default=True)
-    """Holds `fields`, `calibrations`, `models` and `logs`."""
+    """Holds `fields`, `scans`, `calibrations`, `models` and `logs`."""
     model: LocalPath | None = None
     wavelengths_nm: Annotated[
         tuple[Annotated[float, Field(ge=150, le=3000)], ...],

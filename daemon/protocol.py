@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 VERSION: Literal[1] = 1
 HEARTBEAT_S = 0.5
 MOST_FIELDS = 100_000
+MOST_SPECIMENS = 5000
 
 Ending = Literal["complete", "failed", "cancelled"]
 Name = Annotated[str, Field(max_length=200, pattern=r"^[^\x00-\x1f\x7f]*$")]
@@ -38,12 +39,16 @@ class Station(Message):
     wavelengths_nm: tuple[float, ...]
     shape: tuple[int, int]
     pixel_size_um: float | None
+    field_um: tuple[float, float] | None = None
+    """A field's extent along the stage's x and y."""
     calibration: str | None
     model: ModelSummary | None
 
 
 class Status(Message):
-    state: Literal["starting", "idle", "calibrating", "acquiring", "looking", "working", "stopping"]
+    state: Literal[
+        "starting", "idle", "calibrating", "acquiring", "scanning", "looking", "working", "stopping"
+    ]
     pid: int
     worker_pid: int | None
     folder: str
@@ -51,6 +56,40 @@ class Status(Message):
     job: str | None
     field: str | None
     station: Station | None
+
+
+class Finding(Message):
+    """A field of a scan, and how much of the suspected class it holds."""
+
+    field: str
+    position_um: tuple[float, float]
+    area_mm2: float
+
+
+class SpecimenSummary(Message):
+    name: str
+    positions: dict[str, int]
+    """How many were acquired, glass, out of focus, failed, or not scanned."""
+    classes_mm2: dict[str, float]
+    no_class_mm2: dict[str, float]
+    """By the reason for having none."""
+    suspicious: list[Finding]
+    regions: str | None
+
+
+class ScanSummary(Message):
+    format: Literal["scan summary"] = "scan summary"
+    version: Literal[1] = 1
+    scan: str
+    path: str
+    complete: bool
+    """Whether every position was either bare glass or acquired in focus."""
+    reason: str
+    simulated: bool
+    model: ModelSummary | None
+    suspected: str | None
+    """The class by which fields are ranked."""
+    specimens: list[SpecimenSummary]
 
 
 # Events
@@ -182,14 +221,26 @@ class Progress(Event):
     total: int
 
 
+class ScanProgress(Event):
+    type: Literal["scan"] = "scan"
+    job: str
+    scan: str
+    done: int
+    total: int
+    seconds_left: float | None
+    summary: ScanSummary | None = None
+
+
 class Done(Event):
     type: Literal["done"] = "done"
     job: str
     status: Ending | Literal["refused"]
     reason: str = ""
+    scan: ScanProgress | None = None
+    """A scan's last such event."""
 
 
-AnyEvent = Heartbeat | Start | Band | Preview | Map | Stop | View | Progress | Done
+AnyEvent = Heartbeat | Start | Band | Preview | Map | Stop | View | Progress | ScanProgress | Done
 EVENTS: dict[str, type[Event]] = {
     kind.model_fields["type"].default: kind for kind in AnyEvent.__args__
 }
@@ -252,6 +303,32 @@ class Acquire(Command):
         return self
 
 
+class Specimen(Command):
+    """The fields at these positions, and those that cover these rectangles (x, y, x, y)."""
+
+    name: Name = ""
+    positions_um: list[Position] = []
+    rectangles_um: list[tuple[Micrometres, Micrometres, Micrometres, Micrometres]] = []
+
+    @model_validator(mode="after")
+    def _somewhere(self) -> Self:
+        if not self.positions_um and not self.rectangles_um:
+            raise ValueError("give a specimen a position or a rectangle")
+        return self
+
+
+class Scan(Command):
+    name: Literal["scan"] = "scan"
+    specimens: list[Specimen] = Field(min_length=1, max_length=MOST_SPECIMENS)
+    bands: Literal["all", "model"] = "all"
+    patient: Name = ""
+
+
+class Resume(Command):
+    name: Literal["resume"] = "resume"
+    scan: Name
+
+
 class Move(Command):
     name: Literal["move"] = "move"
     position_um: Position | None = None
@@ -275,7 +352,7 @@ class Inject(Command):
     band: int = Field(1, ge=0, le=1023)
 
 
-Work = Calibrate | Acquire | Move | Look | UseModel | Inject
+Work = Calibrate | Acquire | Scan | Resume | Move | Look | UseModel | Inject
 """The commands that start a job."""
 AnyCommand = GetStatus | GetJob | Fetch | Cancel | Shutdown | Work
 

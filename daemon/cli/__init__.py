@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from bandwise.daemon.cli import clients, daemons, files, learning, rigs
+from bandwise.daemon.cli import clients, daemons, files, learning, rigs, scans
 from bandwise.daemon.cli.output import command, complain
 
 app = typer.Typer(
@@ -18,7 +18,8 @@ app = typer.Typer(
 for function in (
     *(daemons.demo, daemons.serve, daemons.keys),
     *(rigs.init, rigs.doctor),
-    *(clients.calibrate, clients.acquire, clients.cancel, clients.status, clients.watch),
+    *(clients.calibrate, clients.acquire, scans.scan),
+    *(clients.cancel, clients.status, clients.watch),
     *(learning.simulate, learning.train, learning.evaluate),
     *(files.classify, files.convert, files.info),
 ):

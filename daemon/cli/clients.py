@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from datetime import timedelta
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
@@ -13,7 +14,7 @@ from bandwise.daemon.cli.output import Bar, Result, bars
 
 if TYPE_CHECKING:
     from bandwise.daemon.client import Client
-    from bandwise.daemon.protocol import Event, Work
+    from bandwise.daemon.protocol import Event, ScanProgress, Work
 
 
 def calibrate(station: Station = None) -> Result:
@@ -63,7 +64,7 @@ def acquire(
 
 
 def cancel(station: Station = None) -> Result:
-    """Stop the running acquisition or calibration."""
+    """Stop the running acquisition, scan or calibration."""
     with daemon.Client(station) as client:
         job = client.cancel()
     return Result({"cancelled": job}, "Cancelled." if job else "Nothing was running.")
@@ -108,6 +109,8 @@ def watch(
                     line = (
                         f"{event.field}: {kind} map from {event.bands} bands. {event.model.verdict}"
                     )
+                case p.ScanProgress():
+                    line = describe_progress(event)
                 case p.Stop():
                     line = describe_field(event.summary())
                     if event.seq > since:  # it did not end before the watch began
@@ -128,12 +131,21 @@ def follow(client: "Client", command: "Work", bar: Callable[[str], Bar]) -> Iter
         for event in client.run(command):
             if isinstance(event, p.Progress):
                 bar("Calibrating")(event.done, event.total)
-            elif isinstance(event, p.Band):
+            elif isinstance(event, p.ScanProgress):
+                bar(describe_progress(event))(event.done, event.total)
+            elif isinstance(event, p.Band) and isinstance(command, p.Acquire):
                 bar(f"Field {event.field}")(event.taken, event.planned)
             yield event
     except KeyboardInterrupt:
         client.cancel()
         raise
+
+
+def describe_progress(event: "ScanProgress") -> str:
+    text = f"Scan {event.scan}: {event.done} of {event.total}"
+    if event.seconds_left is None:
+        return text
+    return f"{text}, about {timedelta(seconds=round(event.seconds_left))} left"
 
 
 def describe_field(field: dict[str, Any]) -> str:

@@ -12,6 +12,7 @@ from bandwise.daemon.cli import options as o
 from bandwise.daemon.cli.clients import describe_shares
 from bandwise.daemon.cli.output import Result, bars
 from bandwise.daemon.cli.parallel import parallel
+from bandwise.daemon.cli.scans import describe_scan
 
 
 @o.groups(options=o.cube_options, cores=parallel)
@@ -73,13 +74,19 @@ def convert(
 
 @o.groups(options=o.cube_options)
 def info(
-    path: Annotated[Path, Argument(help="A cube, a recorded field or a model.")],
+    path: Annotated[Path, Argument(help="A cube, a recorded field, a scan or a model.")],
     options: dict[str, Any],
 ) -> Result:
     """Describe a file."""
     from bandwise.daemon.jobs.describing import describe_cube, describe_model
     from bandwise.drivers.cubes.opening import open_cube
 
+    if (path / "journal.jsonl").is_file():
+        from bandwise.daemon.scanning.assembly import Assembly
+        from bandwise.daemon.scanning.summary import summarise
+
+        summary = summarise(Assembly(path.resolve()))
+        return Result({"kind": "scan"} | summary.model_dump(mode="json"), describe_scan(summary))
     if path.suffix == ".model" or zipfile.is_zipfile(path):
         from bandwise.models.storage import load_model
 

@@ -56,14 +56,21 @@ def command(function: Callable[..., Result | None]) -> Callable[..., None]:
 
 
 @contextmanager
-def bars() -> Iterator[Callable[[str], Bar]]:
-    """Gives a function that adds a named bar. They are drawn on stderr, if that is a terminal."""
+def bars(timed: bool = True) -> Iterator[Callable[[str], Bar]]:
+    """Gives a function that adds a named bar. They are drawn on stderr, if that is a terminal.
+
+    A `timed` bar guesses the time left from its own pace.
+    """
     from rich.console import Console
     from rich.progress import Progress
 
     console = Console(stderr=True)
     with Progress(
-        console=console, transient=True, disable=not console.is_terminal, redirect_stdout=False
+        *Progress.get_default_columns()[: None if timed else -1],
+        console=console,
+        transient=True,
+        disable=not console.is_terminal,
+        redirect_stdout=False,
     ) as progress:
         task = progress.add_task("", total=None, visible=False)
 

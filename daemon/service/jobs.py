@@ -20,6 +20,15 @@ class Job:
         """Whether the worker has shown any sign of the current order."""
         self._taken_back = False
         self._stops_before = 0
+        self._scan: p.ScanProgress | None = None
+        self._restarts_at: list[int] = []  # how far the scan had got, at each
+
+    def hear(self, event: p.Event) -> None:
+        self.begun = True
+        if isinstance(event, p.Stop):
+            self.stops.append(event)
+        elif isinstance(event, p.ScanProgress):
+            self._scan = event
 
     def order(self) -> Order:
         """What is left to do."""
@@ -28,7 +37,7 @@ class Job:
         if isinstance(command, p.Acquire):
             left = {"fields": command.fields - taken, "positions_um": command.positions_um[taken:]}
             command = command.model_copy(update=left)
-        return Order(self.id, command)
+        return Order(self.id, p.Resume(scan=self._scan.scan) if self._scan else command)
 
     def take_back(self) -> bool:
         """Keep an order that a dead worker never began. Only once: the order may be the cause."""
@@ -37,9 +46,11 @@ class Job:
         self.with_worker, self._taken_back = False, True
         return True
 
-    def outcome(self, status: str, reason: str) -> p.Done | None:
+    def outcome(self, status: str, reason: str, restarting: bool) -> p.Done | None:
         """The job's end, given how its order ended; None if it goes on past a failed field."""
         self.with_worker = False
+        if isinstance(self.command, p.Scan | p.Resume):
+            return self._scan_outcome(status, reason, restarting)
         failed = [stop for stop in self.stops if stop.status == "failed"]
         if self.cancelled or status == "cancelled":
             return p.Done(job=self.id, status="cancelled", reason=reason)
@@ -54,6 +65,16 @@ class Job:
         if left and len(self.stops) > self._stops_before and not hopeless:
             return None
         return p.Done(job=self.id, status="failed", reason=reason or failed[-1].reason)
+
+    def _scan_outcome(self, status: str, reason: str, restarting: bool) -> p.Done | None:
+        """The worker deals with failed fields. A new worker goes on, while that gets anywhere."""
+        if self.cancelled and status != "complete":
+            status = "cancelled"
+        if self._scan and restarting and status == "failed":
+            self._restarts_at.append(self._scan.done)
+            if self._restarts_at.count(self._scan.done) < FAILURES_IN_A_ROW:
+                return None
+        return p.Done(job=self.id, status=status, reason=reason, scan=self._scan)
 
     def page(self, after: int) -> p.Job:
         stops = self.stops[after : after + PAGE]

@@ -21,7 +21,13 @@ from bandwise.daemon.worker import link
 REMEMBERED_JOBS = 32
 RETRY_S = 5  # after a worker fails to start
 GREETING_S = 0.005  # the least time between heartbeats, however fast clients subscribe
-BUSY: dict[type, Any] = {p.Calibrate: "calibrating", p.Acquire: "acquiring", p.Look: "looking"}
+BUSY: dict[type, Any] = {
+    p.Calibrate: "calibrating",
+    p.Acquire: "acquiring",
+    p.Scan: "scanning",
+    p.Resume: "scanning",
+    p.Look: "looking",
+}
 log = logging.getLogger(__name__)
 
 
@@ -107,7 +113,7 @@ class Service:
             self._relay(stop)
         job = self._job
         if job and (self._start_at or (job.with_worker and not job.take_back())):
-            self._conclude("failed", reason)
+            self._conclude("failed", reason, restarting=not self._start_at)
         self._ready, self._problem = False, reason
 
     def _hear(self, worker: WorkerProcess, event: p.Event) -> None:
@@ -123,7 +129,7 @@ class Service:
             self._station, self._model, self._start_at = event.station, event.model, 0
             self._ready, self._problem = not event.restart, event.problem
             if self._job and self._job.with_worker:
-                self._conclude(event.status, event.reason)
+                self._conclude(event.status, event.reason, event.restart)
             if event.restart:
                 self._problem = event.reason
                 worker.dismiss(event.reason or "It was told to stop.")
@@ -131,15 +137,14 @@ class Service:
     def _relay(self, event: p.Event) -> None:
         event = self._publisher.publish(event)
         if self._job:
-            self._job.begun = True
-        if isinstance(event, p.Stop) and self._job:
-            self._job.stops.append(event)
+            self._job.hear(event)
+        if isinstance(event, p.Stop):
             level = logging.WARNING if event.status == "failed" else logging.INFO
             log.log(level, "Field %s: %s. %s", event.field, event.status, event.reason)
 
-    def _conclude(self, status: str, reason: str) -> None:
+    def _conclude(self, status: str, reason: str, restarting: bool = False) -> None:
         assert self._job
-        if done := self._job.outcome(status, reason):
+        if done := self._job.outcome(status, reason, restarting):
             log.info("Job %s (%s): %s. %s", done.job, self._job.command.name, done.status, reason)
             self._job.done, self._job = self._publisher.publish(done), None
             self._next_beat = 0

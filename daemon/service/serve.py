@@ -20,7 +20,7 @@ QUEUED_MESSAGES = 32  # for each client; what a slower one misses, it can ask fo
 
 def serve(config: Config, announce: Callable[[dict[str, str | None]], None]) -> None:
     """Run until told to stop. `announce` gets the addresses once the rig is ready."""
-    for name in ("fields", "calibrations", "models", "logs"):
+    for name in ("fields", "scans", "calibrations", "models", "logs"):
         (config.folder / name).mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
         stack.enter_context(exclusive(config.folder, folder_lock(config.folder)))

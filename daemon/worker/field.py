@@ -12,6 +12,7 @@ from collections.abc import Callable
 from concurrent.futures import CancelledError
 from contextlib import closing
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
@@ -47,13 +48,32 @@ class Pipeline:
     analyst: Lane
     scribe: Lane
     publish: Callable[[p.Event], None]
+    folder: Path
+    simulated: bool
+
+    def bands(self, all_bands: bool) -> list[int]:
+        return self.order if all_bands or not self.mapper else self.mapper.deployed.bands
+
+
+def stamp() -> str:
+    return f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}"
 
 
 class FieldRun:
-    def __init__(self, pipeline: Pipeline, job: str, info: FieldInfo, path: Path, all_bands: bool):
-        self._line, self._job, self._info, self._path = pipeline, job, info, path
-        mapper, self._all_bands = pipeline.mapper, all_bands
-        self._plan = pipeline.order if all_bands or not mapper else mapper.deployed.bands
+    """The field that is in view. The stage must be at rest."""
+
+    def __init__(self, line: Pipeline, job: str, specimen: str, patient: str, all_bands: bool):
+        self.info = FieldInfo(
+            id=stamp(),
+            specimen=specimen,
+            patient=patient,
+            position_um=line.rig.position_um(),
+            focus_um=line.rig.focus_um(),
+            pixel_size_um=line.rig.pixel_size_um,
+            simulated=line.simulated,
+        )
+        self._line, self._job, self._path = line, job, line.folder / f"{self.info.id}.zarr"
+        self._plan, self._all_bands = line.bands(all_bands), all_bands
         self._taken = 0
         self._recorder: Recorder | None = None
         self._seconds_to_map: float | None = None
@@ -61,9 +81,9 @@ class FieldRun:
         self._broken: set[Lane] = set()
         self.error: Exception | None = None
 
-    def acquire(self, cancellation: Cancellation) -> None:
-        """Returns when the rig is free. The stop follows once all is on disk."""
-        line, info = self._line, self._info
+    def acquire(self, cancellation: Cancellation, then: Callable[[], None] = lambda: None) -> None:
+        """Returns when the rig is free. Once all is on disk come the stop, and `then`."""
+        line, info = self._line, self.info
         self._started = time.perf_counter()
         line.publish(
             p.Start(
@@ -82,7 +102,7 @@ class FieldRun:
             self._take_bands(cancellation)
         except Exception as error:
             self.error = self.error or error
-        line.analyst.submit(lambda: line.scribe.submit(self._stop))
+        line.analyst.submit(lambda: line.scribe.submit(partial(self._stop, then)))
 
     def _take_bands(self, cancellation: Cancellation) -> None:
         line, calibration = self._line, self._line.calibration
@@ -125,12 +145,12 @@ class FieldRun:
             advice = f"Free some space in {self._path.parent}, or check its disk."
             error = OSError(f"The field cannot be recorded: {explain(error).rstrip('.')}. {advice}")
         else:
-            log.error("Field %s met an unexpected error.", self._info.id, exc_info=error)
+            log.error("Field %s met an unexpected error.", self.info.id, exc_info=error)
             error = RuntimeError(explain(error))
         self.error = self.error or error
 
     def _analyse(self, taken: int, band: int, frame: Frame, glass: PackedMap | None) -> None:
-        line, field, planned = self._line, self._info.id, len(self._plan)
+        line, field, planned = self._line, self.info.id, len(self._plan)
         wavelength_nm = line.calibration.wavelengths_nm[band]
         line.publish(p.Band(field=field, wavelength_nm=wavelength_nm, taken=taken, planned=planned))
         if line.mapper and (found := glass or line.mapper.push(taken, frame, taken == self._taken)):
@@ -144,11 +164,11 @@ class FieldRun:
 
     def _publish_map(self, mapper: Mapper, found: PackedMap, bands: int, final: bool) -> None:
         event = p.Map(
-            field=self._info.id,
+            field=self.info.id,
             final=final,
             bands=bands,
             model=mapper.deployed.summary,
-            simulated=self._info.simulated,
+            simulated=self.info.simulated,
         ).carrying(**found._asdict())
         self._line.publish(event)
         if final:
@@ -160,7 +180,7 @@ class FieldRun:
         needed = 2 * (len(plan) + 2) * line.calibration.dark.size + SPARE_BYTES
         if shutil.disk_usage(self._path.parent).free < needed:
             raise OSError(f"it needs {needed >> 20} MB")
-        self._recorder = line.record(self._path, line.calibration, plan, self._info)
+        self._recorder = line.record(self._path, line.calibration, plan, self.info)
 
     def _write_band(self, band: int, frame: Frame) -> None:
         assert self._recorder
@@ -178,7 +198,7 @@ class FieldRun:
             model=card.model_dump(mode="json") | event.model.model_dump(mode="json"),
         )
 
-    def _stop(self) -> None:
+    def _stop(self, then: Callable[[], None]) -> None:
         try:
             if self._recorder:
                 self._recorder.finish(*self._ending())
@@ -187,7 +207,7 @@ class FieldRun:
         status, reason = self._ending()
         self._line.publish(
             p.Stop(
-                field=self._info.id,
+                field=self.info.id,
                 job=self._job,
                 status=status,
                 reason=reason,
@@ -197,6 +217,7 @@ class FieldRun:
                 pixels=self._pixels,
             )
         )
+        then()
 
     def _ending(self) -> tuple[p.Ending, str]:
         if self.error is None:

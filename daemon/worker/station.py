@@ -4,7 +4,6 @@ import logging
 import shutil
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import UTC, datetime
 from itertools import chain, repeat, zip_longest
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from bandwise.daemon import protocol as p
 from bandwise.daemon.errors import BAD_INPUT, explain
 from bandwise.daemon.microscope import open_microscope
 from bandwise.daemon.worker.analysis import Deployed, Mapper, Painter
-from bandwise.daemon.worker.field import FieldRun, Pipeline
+from bandwise.daemon.worker.field import FieldRun, Pipeline, stamp
 from bandwise.daemon.worker.lanes import Lane
 from bandwise.daemon.worker.link import Cancellation, Launch, Order
 from bandwise.daemon.worker.looking import look, move, viewing_band
@@ -20,7 +19,6 @@ from bandwise.drivers.atomic import replacing
 from bandwise.drivers.rig.calibrate import calibrate, stale_reason
 from bandwise.drivers.rig.checks import FrameChecks
 from bandwise.drivers.runs.calibration import Calibration, load_calibration
-from bandwise.drivers.runs.field import FieldInfo
 from bandwise.models.colour import colour_bands
 from bandwise.models.storage import load_model
 
@@ -35,7 +33,7 @@ class Station:
         self._config, self._publish, self._cancellation = launch.config, publish, cancellation
         self._microscope = open_microscope(self._config)
         self.rig = self._microscope.rig
-        self._shape, self._pixel_size_um = self.rig.shape, self.rig.pixel_size_um
+        self._measure()
         depth = min(max(WAITING_BYTES // (2 * self._shape[0] * self._shape[1]), 4), 64)
         self._analyst, self._scribe = Lane("analyst", depth), Lane("scribe", depth)
         self._pipeline: Pipeline | None = None
@@ -55,6 +53,7 @@ class Station:
             wavelengths_nm=self._config.wavelengths_nm,
             shape=self._shape,
             pixel_size_um=self._pixel_size_um,
+            field_um=self._field_um,
             calibration=self._calibration.path.name if self._calibration else None,
             model=self._deployed.summary if self._deployed else None,
         )
@@ -66,13 +65,15 @@ class Station:
                 self._calibrate(order.job)
             case p.Acquire() as command:
                 self._acquire(order.job, command)
+            case p.Scan() | p.Resume() as command:
+                self._scan(order.job, command)
             case p.Move() as command:
                 move(self.rig, command)
             case p.Look(seconds=seconds):
                 band = viewing_band(self._config.wavelengths_nm, self._calibration)
                 look(self.rig, band, seconds, self._cancellation, self._publish)
             case p.UseModel(model=name):
-                self._use_model(None if name is None else self._model_named(name))
+                self._use_model(None if name is None else self._named("models", name))
             case p.Inject(fault=fault, band=band):
                 self._microscope.inject(fault, band)
 
@@ -84,6 +85,11 @@ class Station:
     def close(self) -> None:
         self.rig.close()
 
+    def _measure(self) -> None:
+        """Kept, since the station must describe itself even when a device has failed."""
+        self._shape, self._pixel_size_um = self.rig.shape, self.rig.pixel_size_um
+        self._field_um = self.rig.field_um
+
     def _newest_calibration(self) -> Calibration | None:
         paths = sorted((self._config.folder / "calibrations").glob("[0-9]*.zarr"))
         try:
@@ -92,12 +98,13 @@ class Station:
             log.warning("%s Calibrate again.", error)
             return None
 
-    def _model_named(self, name: str) -> Path:
+    def _named(self, kind: str, name: str) -> Path:
         """Only by the folder's own listing, so that no name can lead out of it."""
-        folder = self._config.folder / "models"
-        held = {path.name: path for path in folder.iterdir() if path.is_file()}
+        folder = self._config.folder / kind
+        held = {path.name: path for path in sorted(folder.glob("[!.]*"))}
         if name not in held:
-            raise ValueError(f"{folder} has no {name!r}. It has: {', '.join(held) or 'nothing'}.")
+            some = ", ".join(list(held)[-20:]) or "nothing"
+            raise ValueError(f"{folder} has no {name!r}. It has: {some}.")
         return held[name]
 
     def _use_model(self, path: Path | None) -> None:
@@ -139,9 +146,9 @@ class Station:
             self._publish(p.Progress(job=job, done=band + 1, total=len(grid_nm)))
             self._cancellation.check()
 
-        path = self._config.folder / "calibrations" / f"{_stamp()}.zarr"
+        path = self._config.folder / "calibrations" / f"{stamp()}.zarr"
         self._calibration = calibrate(self.rig, grid_nm, path, progress)
-        self._shape, self._pixel_size_um = self.rig.shape, self.rig.pixel_size_um
+        self._measure()
         self._prepare()
 
     def _prepare(self) -> None:
@@ -164,24 +171,42 @@ class Station:
             analyst=self._analyst,
             scribe=self._scribe,
             publish=self._publish,
+            folder=self._config.folder / "fields",
+            simulated=self._microscope.simulated,
         )
 
-    def _ready_for(self, command: p.Acquire) -> Pipeline:
+    def _ready_for(self, bands: str) -> Pipeline:
         if not self._calibration:
             raise ValueError("The rig is not calibrated. Run `bandwise calibrate` on bare glass.")
         if reason := stale_reason(self._calibration, self.rig, self._config.wavelengths_nm):
             raise ValueError(f"{reason} Run `bandwise calibrate` on bare glass.")
         if self._deployed:
             self._microscope.locate(self._deployed.model)  # the objective may have changed
-        elif command.bands == "model":
+        elif bands == "model":
             raise ValueError("There is no model to choose the bands. Take all bands.")
         if not self._pipeline:
             self._prepare()
         assert self._pipeline
         return self._pipeline
 
+    def _scan(self, job: str, command: p.Scan | p.Resume) -> None:
+        from bandwise.daemon.scanning import planning  # a station starts sooner without these
+        from bandwise.daemon.scanning.assembly import Assembly
+        from bandwise.daemon.scanning.run import ScanRun
+
+        if isinstance(command, p.Scan):
+            line = self._ready_for(command.bands)
+            path = self._config.folder / "scans" / stamp()
+            planning.create_scan(path, planning.make_plan(command, line, self.model_path), line)
+            scan = Assembly(path)
+        else:
+            scan, line = Assembly(self._named("scans", command.scan)), self._ready_for("all")
+            planning.refuse_mixing(scan.plan, line, self.model_path)
+            planning.refuse_unfit(scan.plan, line, scan.positions_left)
+        ScanRun(line, scan, job, self._cancellation).run()
+
     def _acquire(self, job: str, command: p.Acquire) -> None:
-        line, rig = self._ready_for(command), self.rig
+        line, rig = self._ready_for(command.bands), self.rig
         first_nm = line.calibration.wavelengths_nm[line.order[0]]
         runs: list[FieldRun] = []
         try:
@@ -189,18 +214,9 @@ class Station:
                 self._cancellation.check()
                 rig.move(position_um)
                 rig.wait_for_stages()
-                info = FieldInfo(
-                    id=_stamp(),
-                    specimen=command.specimen,
-                    patient=command.patient,
-                    position_um=rig.position_um(),
-                    focus_um=rig.focus_um(),
-                    pixel_size_um=self._pixel_size_um,
-                    simulated=self._microscope.simulated,
-                )
-                path = self._config.folder / "fields" / f"{info.id}.zarr"
-                runs = [*runs[-8:], FieldRun(line, job, info, path, command.bands == "all")]
-                runs[-1].acquire(self._cancellation)
+                run = FieldRun(line, job, command.specimen, command.patient, command.bands == "all")
+                runs = [*runs[-8:], run]
+                run.acquire(self._cancellation)
                 if any(run.error for run in runs):
                     break
                 rig.filter.tune(first_nm)  # it settles while the stage moves, or while idle
@@ -217,7 +233,3 @@ def _order(first: list[int], bands: int) -> list[int]:
     half = -(-len(rest) // 2)
     mixed = chain.from_iterable(zip_longest(rest[:half], rest[half:]))
     return [band for band in dict.fromkeys([*first, *mixed]) if band is not None]
-
-
-def _stamp() -> str:
-    return f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}"

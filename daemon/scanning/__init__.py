@@ -1,0 +1,1 @@
+"""Slide scans, as the worker runs them."""
