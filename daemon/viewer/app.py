@@ -21,6 +21,7 @@ from bandwise.daemon.config import Config
 from bandwise.daemon.errors import explain
 from bandwise.daemon.viewer.guard import Guard
 from bandwise.daemon.viewer.library import Library
+from bandwise.daemon.viewer.mosaics import list_scans, mosaic_packet, place
 from bandwise.daemon.viewer.regions import Edit, read_regions, save_regions
 from bandwise.daemon.viewer.tabs import Tabs
 from bandwise.daemon.viewer.teaching import Teacher
@@ -89,6 +90,9 @@ def make_app(config: Config, port: int, token: str) -> ASGIApp:
         "GET /export": lambda q: library.export(q["field"], q.get("model")),
         "GET /regions": lambda q: read_regions(library.field(q["field"])),
         "POST /regions": draw,
+        "GET /scans": lambda q: list_scans(folder),
+        "GET /mosaic": lambda q: mosaic_packet(library.path("scans", q["scan"])),
+        "GET /place": lambda q: place(library.path("scans", q["scan"]), int(q["y"]), int(q["x"])),
         "GET /models": lambda q: library.models(),
         "GET /report": lambda q: FileResponse(
             library.path("reports", f"{q['model']}.html"), headers=REPORT

@@ -128,7 +128,7 @@ def _refuse_unknown_keys(given: Any, parsed: Any) -> None:
         for key, value in given.items():
             if key not in type(parsed).model_fields:
                 raise ValueError(
-                    f"useq would ignore {key!r}. Check its spelling, and the keys and values beside it"
+                    f"useq would ignore {key!r}. Check its spelling, and the values beside it"
                 )
             if key in ("stage_positions", "sequence", "grid_plan"):
                 _refuse_unknown_keys(value, getattr(parsed, key))

@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import re
 import shutil
 import zipfile
 from contextlib import ExitStack
@@ -13,10 +14,12 @@ import psutil
 import pytest
 from scipy.ndimage import gaussian_filter
 
-from bandwise.daemon import Config, launched
+from bandwise.daemon import Config, launched, protocol
 from bandwise.daemon.testing import QUICK
 from bandwise.daemon.worker.looking import focus_score
 from bandwise.drivers import read_annotations, read_field
+from bandwise.drivers.scans.mosaic import Mosaic
+from bandwise.drivers.scans.plan import Plan
 from bandwise.simulators import tissue
 from bandwise.simulators.slides import Biopsy
 
@@ -240,3 +243,48 @@ def test_the_whole_job_from_calibration_to_a_new_model(station, browser):
     expect(at("#state")).to_have_text("Ready")
     expect(at("#fields button").nth(3)).to_be_visible()
     assert not faults
+
+
+def test_a_mosaic_grows_and_leads_to_its_fields(browser, model_file, tmp_path):
+    chromium, expect = browser
+    config = Config(folder=tmp_path, model=model_file, simulator=QUICK | {"exposure_ms": 10})
+    specimen = protocol.Specimen(name=HOSTILE, rectangles_um=[(3000, 0, 4200, 400)])
+    with launched(config) as daemon, daemon.connect() as client, chromium.new_page() as page:
+        client.calibrate()
+        at, faults = page.locator, []
+        page.on("pageerror", lambda error: faults.append(error))
+        page.goto(daemon.ready["viewer"])
+        expect(at("#state")).to_have_text("Ready")
+
+        def click(x_um, y_um):
+            box = at("#world").bounding_box()
+            zoom = box["width"] / 1200
+            page.mouse.click(box["x"] + zoom * (x_um - 3000), box["y"] + zoom * y_um)
+
+        client.submit(protocol.Scan(specimens=[specimen], bands="model"))
+        expect(at("#badge")).to_contain_text("not scanned")
+        expect(at("#pace")).to_contain_text("of 40 positions")
+        expect(at("#badge")).to_have_text("Mosaic.")
+        expect(at("#state")).to_have_text("Ready")
+        expect(at("#title")).to_have_text(HOSTILE)
+        (path,) = (tmp_path / "scans").iterdir()
+        found = json.loads((path / "summary.json").read_text())["specimens"][0]
+        expect(at("#legend tr").first).to_contain_text(f"{found['classes_mm2']['cancer']:.3f} mm")
+        row = page.evaluate("[...map.getContext('2d').getImageData(0, 200, 1200, 1).data]")
+        codes = Mosaic(path).codes(200, 0, (1, 1200))[0]
+        np.testing.assert_array_equal(np.equal(row[3::4], 0), codes == Plan.of(path).code("glass"))
+
+        click(4150, 200)
+        expect(at("#problem")).to_contain_text("no field here: glass")
+        click(3010, 10)
+        expect(at("#badge")).to_contain_text("Final map")
+        opened = at("#fields [aria-current=true]").get_attribute("data-field")
+        assert read_field(tmp_path / "fields" / f"{opened}.zarr").info.position_um == (3064, 64)
+
+        page.keyboard.press("s")
+        expect(at("#badge")).to_have_text("Mosaic.")
+        page.keyboard.press("g")
+        click(3300.5, 150.5)
+        expect(at("#where")).to_contain_text(re.compile(r"x (3299|330[01]), y (149|15[01]),"))
+        expect(at("#badge")).to_contain_text("Live")
+        assert not faults

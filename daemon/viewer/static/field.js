@@ -7,6 +7,7 @@ import { get, getPacket, request } from "./server.js";
 import * as stage from "./stage.js";
 
 // id, shape, pixel_size_um, simulated, takenNm, status; and later map, model (if reclassified), seconds.
+// A mosaic has a scan and a caption, and no id.
 export let shown = null;
 let station = null, band = 0, painted = "colour", latestImage = 0, latestMap = 0;
 
@@ -50,11 +51,11 @@ export function setMap(map) {
 export function refresh() {
   const map = shown?.map, failed = shown?.status && shown.status !== "complete";
   const kind = map && `${map.final ? "Final" : "Provisional"} map · ${map.bands} band${map.bands > 1 ? "s" : ""}`;
-  const badge = shown?.note ?? (failed ? `Field ${shown.status}` : kind);
+  const badge = shown?.note ?? shown?.caption ?? (failed ? `Field ${shown.status}` : kind);
   $("badge").hidden = !badge;
   $("badge").textContent = badge;
   $("badge").classList.toggle("warn", Boolean(shown?.alarm || failed || (map && !map.final)));
-  $("simulated").hidden = !(station?.simulated || shown?.simulated || map?.model.simulated);
+  $("simulated").hidden = !(station?.simulated || shown?.simulated || map?.model?.simulated);
   const names = [shown?.specimen, shown?.patient, shown?.started && new Date(shown.started).toLocaleString()];
   $("title").textContent = names.filter(Boolean).join(" · ");
   $("show").disabled = !recorded();

@@ -5,6 +5,7 @@ import * as view from "./field.js";
 import { gallery, reloadGallery } from "./gallery.js";
 import { modelInUse, reloadModels, showTraining, trainingEvent } from "./models.js";
 import { reloadRegions } from "./regions.js";
+import { reloadScans, scanEnded, scanEvent, scans } from "./scans.js";
 import { command, get, listen } from "./server.js";
 import { paintImage } from "./stage.js";
 
@@ -38,6 +39,7 @@ function showStatus(now) {
   for (const button of [$("look"), $("calibrate"), ...$("pad").children]) button.disabled = !free;
   $("cancel").disabled = !now.job;
   $("quick").disabled = !station?.model;
+  if (state !== "scanning") scanEnded();
   $("calibrating").hidden = state !== "calibrating";
   press("look", state === "looking");
   if (now.problem && now.problem !== before?.problem) complain(now.problem);
@@ -46,7 +48,7 @@ function showStatus(now) {
     modelInUse(station?.model);
     if (station && station.calibration !== before?.station?.calibration) $("steps").hidden = Boolean(station.calibration);
   }
-  if (!before) Promise.all([reloadGallery(), reloadModels(), get("training").then(showTraining)]);
+  if (!before) Promise.all([reloadGallery(), reloadModels(), reloadScans(), get("training").then(showTraining)]);
 }
 
 function showPlace({ position_um, focus_um }) {
@@ -61,6 +63,7 @@ function endLiveView() {
 const handlers = {
   heartbeat: (event) => showStatus(event.status),
   progress: (event) => ($("calibrating").value = event.done / event.total),
+  scan: scanEvent,
   training: trainingEvent,
   regions: (event) => Promise.all([reloadRegions(event.field), reloadGallery()]),
   start(event) {
@@ -128,7 +131,7 @@ const reconnect = listen(
     newest = null;
     $("gone").hidden = false;
     $("state").textContent = "Disconnected";
-    for (const button of $("left").querySelectorAll("section:not(:last-child) button:not(#guide)")) button.disabled = true;
+    for (const button of $("left").querySelectorAll("section:not(:last-child, #scanning) button:not(#guide)")) button.disabled = true;
   },
 );
 
@@ -172,6 +175,13 @@ $("follow").onclick = () => {
   pin(false);
   view.showNothing(); // the daemon may have no field to put in its place
   reconnect();
+};
+scans.opening = () => pin(true);
+scans.following = () => !pressed("draw") && (!pinned || Boolean(view.shown?.scan));
+scans.goTo = async (position_um) => {
+  await command("move", { position_um }); // while a scan runs this is refused, and the mosaic stays
+  sharpest = 0;
+  await order("look");
 };
 gallery.open = (field) => {
   pin(true);

@@ -6,7 +6,7 @@ export function showLegend(map, pixelSizeUm) {
   const { legend = [], counts } = map ?? {};
   const tissue = legend.reduce((sum, entry, i) => sum + (entry.status ? 0 : counts[i]), 0);
   const rows = legend.map(({ name, colour, status }, i) => {
-    const swatch = make("i", { className: status ? name : "" });
+    const swatch = make("i", { className: status ? name.replaceAll(" ", "-") : "" });
     swatch.style.backgroundColor = rgb(colour);
     const area = pixelSizeUm ? `${((counts[i] * pixelSizeUm ** 2) / 1e6).toFixed(3)} mm²` : `${counts[i]} px`;
     const share = status || !tissue ? "" : `${((100 * counts[i]) / tissue).toFixed(1)}%`;
@@ -14,7 +14,7 @@ export function showLegend(map, pixelSizeUm) {
     return make("tr", { className: status ? "status" : "" }, ...cells);
   });
   $("legend").replaceChildren(...rows);
-  $("maker").textContent = map ? `By ${map.model.name}. ${map.model.verdict}` : "No map.";
+  $("maker").textContent = map?.model ? `By ${map.model.name}. ${map.model.verdict}` : "No map.";
 }
 
 // Tall bars are the bands that the model needs.

@@ -33,7 +33,7 @@ function paint(canvas, [height, width], fill) {
 }
 
 export function paintImage({ size, pixels }) {
-  const [stride, next] = size.length === 3 ? [3, 1] : [1, 0];
+  const [stride, next] = size.length === 3 ? [size[2], 1] : [1, 0];
   paint($("image"), size, (out) => {
     for (let i = 0, j = 0; i < out.length; i++, j += stride) {
       out[i] = (255 << 24) | (pixels[j + 2 * next] << 16) | (pixels[j + next] << 8) | pixels[j];
@@ -41,15 +41,17 @@ export function paintImage({ size, pixels }) {
   });
 }
 
-// Glass is clear, unfamiliar tissue is chequered, and a provisional map is striped.
+const CLEAR = ["glass", "unclassified"], CHEQUERED = ["unfamiliar", "out of focus", "failed"];
+
+// A provisional map is striped.
 export function paintMap({ size, pixels, legend, final }) {
   const [height, width] = size;
   const shift = Math.max(1, Math.round(Math.log2(width / 128)));
   const looks = new Int32Array(4 * legend.length); // by entry, stripe and chequer
   legend.forEach(({ name, colour, status }, i) => {
     for (let pattern = 0; pattern < 4; pattern++) {
-      const clear = status ? name === "glass" : !final && pattern & 2;
-      const light = status && name === "unfamiliar" && pattern & 1;
+      const clear = status ? CLEAR.includes(name) : !final && pattern & 2;
+      const light = status && CHEQUERED.includes(name) && pattern & 1;
       looks[4 * i + pattern] = clear ? 0 : word(light ? [235, 235, 235] : colour);
     }
   });
