@@ -3,7 +3,17 @@
 import argparse
 import importlib
 
-NAMES = ("kernel", "latency", "viewer", "interfaces", "settling", "accuracy", "memory", "soak")
+NAMES = (
+    "kernel",
+    "latency",
+    "viewer",
+    "interfaces",
+    "settling",
+    "accuracy",
+    "memory",
+    "soak",
+    "scan",
+)
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
