@@ -2,7 +2,6 @@
 
 import time
 import uuid
-from collections import defaultdict
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -96,20 +95,9 @@ class Client:
         self, path: str | Path, core_um: float | None = None, name: str = ""
     ) -> list[p.Specimen]:
         """Those of a position file, or with a `name` all as one. Positions may mark cores."""
-        from bandwise.drivers.scans.positions import read_positions  # useq is slow to import
+        from bandwise.daemon.scanning.specimens import read_specimens  # useq is slow to import
 
-        if not (field_um := (station := self.status().station) and station.field_um):
-            raise ValueError("A scan needs the pixel size. Set rig.pixel_size_um.")
-        named = defaultdict[str, list[p.Position]](list)
-        for label, x_um, y_um in read_positions(Path(path), field_um, p.MOST_FIELDS):
-            named[name or label].append((round(x_um, 3), round(y_um, 3)))
-        if not core_um:
-            return [p.Specimen(name=key, positions_um=places) for key, places in named.items()]
-        r = core_um / 2
-        return [
-            p.Specimen(name=key, rectangles_um=[(x - r, y - r, x + r, y + r) for x, y in places])
-            for key, places in named.items()
-        ]
+        return read_specimens(Path(path), self.status().station, core_um, name)
 
     def move(
         self,

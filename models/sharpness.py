@@ -18,13 +18,15 @@ GLASS_RANGE = (0.92, 1.08)  # beyond this, a frame fails its checks
 PATCH_SPECKS = 8  # the side of the patches in which detail is measured
 MOST_PATCHES = 128
 LAGS_PX = (1, 2, 8)
+ABOVE_NOISE = 1.5  # noise alone differs as much at the shortest lag as at the longest
+WORST_SHARE = 0.1  # of the patches: a mean would let the sharp half of a field hide the other
 
 
 class Detail(NamedTuple):
     contrast: float
     """Peaks at a scene's best focus, and still has a slope far from it."""
     sharpness: float
-    """The share of the contrast that is fine. Neither stain, lamp nor noise changes it."""
+    """The share of the contrast that is fine, in the worst patches, whatever the stain or lamp."""
 
 
 def binned(image: Floats, side: int) -> Floats:
@@ -57,12 +59,15 @@ def detail(transmittance: Floats, patches: NDArray[np.intp]) -> Detail:
     stack = np.array([transmittance[y : y + side, x : x + side] for y, x in patches])
     stack /= stack.mean()
     near, fine, coarse = (
-        float(np.mean((stack[:, lag:] - stack[:, :-lag]) ** 2))
-        + float(np.mean((stack[:, :, lag:] - stack[:, :, :-lag]) ** 2))
+        np.mean((stack[:, lag:] - stack[:, :-lag]) ** 2, axis=(1, 2))
+        + np.mean((stack[:, :, lag:] - stack[:, :, :-lag]) ** 2, axis=(1, 2))
         for lag in LAGS_PX
     )
     # Noise adds the same to every lag, so it cancels in the differences.
-    return Detail(fine + coarse, (fine - near) / (coarse - near) if coarse > fine else 0.0)
+    textured = coarse > ABOVE_NOISE * near
+    shares = (fine - near)[textured] / (coarse - near)[textured]
+    sharpness = np.quantile(shares, WORST_SHARE) if len(shares) else 0
+    return Detail(float(np.mean(fine + coarse)), float(sharpness))
 
 
 def likeness(first: Floats, second: Floats) -> float:

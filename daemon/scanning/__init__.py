@@ -1,1 +1,1 @@
-"""Slide scans, as the worker runs them."""
+"""Slide scans: their plans, their visits and their results."""

@@ -14,7 +14,7 @@ from bandwise.models.sharpness import Floats, Mask, detail, stained_patches
 FIRST_POINTS = 3  # searched whatever the picture, to learn what sharp means on this slide
 RICH = 0.25  # the share of tissue from which a field's sharpness is typical of the slide
 TRUSTED = 0.9  # of the typical sharpness: a field this sharp needs no search
-USABLE = 0.6  # of the typical sharpness: a field that is less at its best is out of focus
+USABLE = 0.65  # of the typical sharpness: a field that is less at its best is out of focus
 TOLERANCE = 0.03  # of the search's range
 
 
@@ -40,7 +40,7 @@ class Focuser:
         patches, look = stained_patches(specks), self._surveyor.look
         typical = median(self._typical or [0])
         known = len(self._typical) >= FIRST_POINTS
-        if known and detail(seen, patches).sharpness >= TRUSTED * typical:
+        if known and detail(seen, patches).sharpness > TRUSTED * typical:
             return Focus()
         range_um, limits_um = self._rig.settings.focus_range_um, self._surveyor.limits.z
         start_um = float(np.clip(self.surface(position_um), *limits_um))
@@ -56,7 +56,7 @@ class Focuser:
         if best.contrast < FLANK * contrast:
             return Focus("The focus drive did not return to the sharpest height.")
         if best.sharpness < USABLE * typical:
-            return Focus("Even at its best height it is much less sharp than the rest.")
+            return Focus("Even at its best height, part of it is much less sharp than the rest.")
         point = z_um, best.sharpness if specks.mean() >= RICH else None
         self.learn(position_um, *point)
         return Focus(point=point)

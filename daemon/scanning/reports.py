@@ -3,8 +3,7 @@
 import csv
 import re
 import shutil
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterator
 
 from bandwise.daemon import protocol as p
 from bandwise.daemon.scanning.assembly import Assembly
@@ -26,38 +25,40 @@ def withdraw_reports(scan: Assembly) -> None:
     shutil.rmtree(scan.path / REGIONS, ignore_errors=True)
 
 
-def write_reports(scan: Assembly, summary: p.ScanSummary, outline: bool) -> p.ScanSummary:
-    """Gives the summary with its regions named. Those take too long for a scan that must stop."""
+def write_summary(scan: Assembly, summary: p.ScanSummary) -> None:
     visits = ranked(scan)
-    if outline and summary.model:
-        specimens = [
-            specimen.model_copy(update={"regions": _write_regions(scan, summary, i, visits[i])})
-            for i, specimen in enumerate(summary.specimens)
-        ]
-        summary = summary.model_copy(update={"specimens": specimens})
     _write_fields(scan, visits)
     AreaTable(scan.path).update([_areas(scan, summary, i, some) for i, some in enumerate(visits)])
     with replacing(scan.path / SUMMARY, overwrite=True) as draft:
         draft.write_text(summary.model_dump_json(indent=1), "utf-8")
-    return summary
 
 
-def _write_regions(scan: Assembly, summary: p.ScanSummary, index: int, visits: list[Visit]) -> str:
-    def pieces() -> Iterator[tuple[Bytes, int, int]]:
-        for visit in sorted(visits, key=lambda visit: visit.index):
+def write_regions(
+    scan: Assembly, summary: p.ScanSummary, check: Callable[[], None]
+) -> p.ScanSummary:
+    """Gives the summary with the files named. `check` may raise, to cancel."""
+
+    def pieces(visits: list[Visit]) -> Iterator[tuple[Bytes, int, int]]:
+        for visit in visits:
+            check()
             if any(visit.pixels[: len(scan.plan.classes)]):
                 top, left = scan.tiling.corners[visit.index].tolist()
                 codes = scan.mosaic.codes(top, left, scan.plan.field_shape)
                 yield codes * scan.tiling.owned(visit.index), top, left
 
-    assert summary.model
-    plain = re.sub(r"[^A-Za-z0-9]+", "-", scan.plan.specimens[index])[:60]
-    name = Path(REGIONS, f"{index + 1}-{plain}".strip("-").replace("--", "-") + ".geojson")
-    maker = f"Model {summary.model.name}: {summary.model.verdict}"
-    description = describe("map", summary.simulated, f"{maker} {summary.reason}".strip())
-    with replacing(scan.path / name, overwrite=True) as draft:
-        write_pieces(draft, scan.plan.classes, pieces(), description)
-    return name.as_posix()
+    if not summary.model:
+        return summary
+    maker = f"Model {summary.model.name}: {summary.model.verdict} {summary.reason}"
+    description, specimens = describe("map", summary.simulated, maker.strip()), []
+    for number, (specimen, visits) in enumerate(
+        zip(summary.specimens, ranked(scan), strict=True), 1
+    ):
+        stem = "-".join(re.findall(r"[A-Za-z0-9]+", f"{number} {specimen.name[:60]}"))
+        name = f"{REGIONS}/{stem}.geojson"
+        with replacing(scan.path / name, overwrite=True) as draft:
+            write_pieces(draft, scan.plan.classes, pieces(visits), description)
+        specimens.append(specimen.model_copy(update={"regions": name}))
+    return summary.model_copy(update={"specimens": specimens})
 
 
 def _write_fields(scan: Assembly, specimens: list[list[Visit]]) -> None:

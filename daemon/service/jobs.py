@@ -21,7 +21,7 @@ class Job:
         self._taken_back = False
         self._stops_before = 0
         self._scan: p.ScanProgress | None = None
-        self._restarts_at: list[int] = []  # how far the scan had got, at each
+        self._restarts_at: list[int] = []  # how many fields were complete, at each
 
     def hear(self, event: p.Event) -> None:
         self.begun = True
@@ -71,8 +71,8 @@ class Job:
         if self.cancelled and status != "complete":
             status = "cancelled"
         if self._scan and restarting and status == "failed":
-            self._restarts_at.append(self._scan.done)
-            if self._restarts_at.count(self._scan.done) < FAILURES_IN_A_ROW:
+            self._restarts_at.append(sum(stop.status == "complete" for stop in self.stops))
+            if self._restarts_at.count(self._restarts_at[-1]) < FAILURES_IN_A_ROW:
                 return None
         return p.Done(job=self.id, status=status, reason=reason, scan=self._scan)
 

@@ -214,6 +214,16 @@ def test_a_scan_outlasts_a_cancel_a_full_disk_and_a_crash(client, whole):
     assert_same_findings(done.scan.summary, whole[1])
 
 
+def test_a_field_that_fails_is_taken_again(client):
+    for fault in ("lamp-fails", "camera-raises"):
+        client.move(focus_um=-20)
+        client.inject(fault, 0)
+        summary = client.scan((0, 0, 100, 100))
+        lines = (Path(summary.path) / "journal.jsonl").read_text().splitlines()
+        assert [json.loads(line)["outcome"] for line in lines] == ["failed", "begun", "acquired"]
+        assert summary.complete
+
+
 def test_a_killed_daemon_resumes_but_not_with_another_model_or_slide(tmp_path, model_file, whole):
     (tmp_path / "models").mkdir()
     shutil.copy(model_file, tmp_path / "models")
@@ -231,10 +241,11 @@ def test_a_killed_daemon_resumes_but_not_with_another_model_or_slide(tmp_path, m
     (path,) = (tmp_path / "scans").iterdir()
     assert 6 <= len(recordings(tmp_path)) < whole[1].specimens[0].positions["acquired"]
 
-    with running(tmp_path, model_file, patient=7) as client:
-        client.calibrate()
-        with pytest.raises(ValueError, match="not the slide"):
-            client.resume(path.name)
+    with (
+        running(tmp_path, model_file, patient=7) as client,
+        pytest.raises(ValueError, match="not the slide"),
+    ):
+        client.resume(path.name)
     with running(tmp_path, None) as client:
         with pytest.raises(ValueError, match="model changed"):
             client.resume(path.name)

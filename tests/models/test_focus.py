@@ -4,6 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.ndimage import gaussian_filter
 
+from bandwise.daemon.scanning.focusing import USABLE
+from bandwise.drivers import open_cube
 from bandwise.models.focus import FocusSurface, find_peak
 from bandwise.models.sharpness import detail, likeness, stained_patches, stained_specks
 
@@ -16,12 +18,26 @@ def texture(sigma_px, seed=0):
 
 
 @pytest.mark.parametrize("sigma_px", [1, 2, 3])
-def test_sharpness_is_that_of_theory_whatever_the_lamp_and_the_noise(sigma_px):
+def test_sharpness_is_near_theory_whatever_the_lamp_and_the_noise(sigma_px):
     near, fine, coarse = 1 - np.exp(-(np.array([1, 2, 8]) ** 2) / (4 * sigma_px**2))
-    noise = np.random.default_rng(1).normal(0, 0.03, (512, 512)).astype(np.float32)
-    for image in (texture(sigma_px), 0.5 * (texture(sigma_px) + noise)):
-        found = detail(image, EVERYWHERE).sharpness
-        assert found == pytest.approx((fine - near) / (coarse - near), rel=0.07)
+    noise = np.random.default_rng(1).normal(0, 0.01, (512, 512)).astype(np.float32)
+    clean = detail(texture(sigma_px), EVERYWHERE).sharpness
+    assert 0.7 < clean / ((fine - near) / (coarse - near)) < 1  # the worst tenth, against the mean
+    noisy = detail(0.5 * (texture(sigma_px) + noise), EVERYWHERE).sharpness
+    assert noisy == pytest.approx(clean, rel=0.03)
+
+
+def test_real_sections_are_usable_until_a_part_is_blurred(data):
+    band = open_cube(data / "bladder" / "bladder.hdr").transmittance([12])[0]
+
+    def sharpness(view):
+        return detail(view, stained_patches(stained_specks(view))).sharpness
+
+    views = [band[y : y + 225, x : x + 280] for y in (0, 225, 450) for x in (0, 280, 560)]
+    least = USABLE * np.median([sharpness(view) for view in views])
+    for view in views:
+        folded = np.vstack([gaussian_filter(view, 3)[:70], view[70:]])
+        assert sharpness(folded) < least < sharpness(view)
 
 
 @pytest.mark.parametrize("lamp", [0.93, 1, 1.07])
