@@ -58,13 +58,14 @@ class ScanRun:
         return not journal.finished(index) and journal.setbacks[self._job, index] < TRIES
 
     def _sweep(self) -> None:
-        """Among positions that went wrong before, a run of setbacks says nothing of the rig."""
-        setbacks = 0
+        journal, setbacks = self._scan.journal, 0
         for index in filter(self._is_due, self._pace.order()):
-            started, is_new = time.perf_counter(), index not in self._scan.journal.latest
+            started, is_new = time.perf_counter(), index not in journal.latest
             visit = self._visitor.visit(index, self._job)
             self._pace.record(index, visit.outcome != "glass", time.perf_counter() - started)
-            setbacks = setbacks + is_new if visit.reason else 0
+            # A bubble, or a position that went wrong before, says nothing of the rig.
+            is_bubble = visit.outcome == "out of focus" and bool(journal.focused)
+            setbacks = setbacks + (is_new and not is_bubble) if visit.reason else 0
             if self._fault:
                 break
             if setbacks == SETBACKS_IN_A_ROW:

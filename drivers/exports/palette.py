@@ -21,7 +21,7 @@ NOT_TISSUE: dict[str, Colour] = {  # status 1, 2 and 3
     "unfamiliar": (110, 110, 110),
 }
 UNMAPPED: dict[str, Colour] = {  # whole fields of a scan
-    "out of focus": (204, 121, 167),
+    "out of focus": (50, 0, 110),
     "failed": (150, 20, 30),
     "unclassified": (200, 200, 200),
 }

@@ -36,7 +36,7 @@ def read_positions(path: Path, field_um: tuple[float, float], most: int) -> list
         places = list(islice(found, most + 1))
     except ValidationError as error:
         first = error.errors()[0]
-        where = ".".join(str(part) for part in first["loc"][:2])
+        where = ".".join(str(part) for part in first["loc"][:2]) or "its content"
         raise ValueError(f"{path} is not a useq sequence: {where}: {first['msg']}.") from None
     except ValueError as error:
         raise ValueError(f"{path}: {str(error).rstrip('.')}.") from None

@@ -61,6 +61,14 @@ def test_too_little_disk_is_refused_before_anything_moves(scan, station, monkeyp
     assert station.rig.position_um() == before_um
 
 
+def test_a_scan_that_begins_far_from_focus_stops(scan, station):
+    station.rig.move(None, 90)
+    with pytest.raises(RigError, match=r"10 positions in a row went wrong\. Nothing is sharp"):
+        scan((0, 0, 500, 500))
+    assert station.rig.focus_um() == 90
+    station.rig.move(None, 0)
+
+
 @pytest.mark.parametrize(
     ("device", "message"), [("setShutterOpen", "no light"), ("setXYPosition", "stage stopped")]
 )
