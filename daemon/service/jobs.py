@@ -1,6 +1,7 @@
 """A job's progress, which the service keeps so that it survives the worker."""
 
 import secrets
+from typing import NamedTuple
 
 from bandwise.daemon import protocol as p
 from bandwise.daemon.worker.link import Order
@@ -9,10 +10,18 @@ FAILURES_IN_A_ROW = 3
 PAGE = 1000
 
 
+class _HeldStop(NamedTuple):
+    """As text it takes a fifth of the memory, and a scan has thousands."""
+
+    status: p.Ending
+    reason: str
+    json: str
+
+
 class Job:
     def __init__(self, command: p.Work) -> None:
         self.id, self.command = secrets.token_hex(8), command
-        self.stops: list[p.Stop] = []
+        self.stops: list[_HeldStop] = []
         self.done: p.Done | None = None
         self.cancelled = False
         self.with_worker = False
@@ -26,7 +35,7 @@ class Job:
     def hear(self, event: p.Event) -> None:
         self.begun = True
         if isinstance(event, p.Stop):
-            self.stops.append(event)
+            self.stops.append(_HeldStop(event.status, event.reason, event.model_dump_json()))
         elif isinstance(event, p.ScanProgress):
             self._scan = event
 
@@ -77,6 +86,6 @@ class Job:
         return p.Done(job=self.id, status=status, reason=reason, scan=self._scan)
 
     def page(self, after: int) -> p.Job:
-        stops = self.stops[after : after + PAGE]
+        stops = [p.Stop.model_validate_json(s.json) for s in self.stops[after : after + PAGE]]
         last = after + len(stops) >= len(self.stops)
         return p.Job(job=self.id, fields=stops, done=self.done if last else None)
