@@ -17,6 +17,7 @@ from bandwise.drivers.scans.plan import Plan
 from bandwise.models.routes import Points, covering, short_path
 
 OVERLAP = 0.05  # the least, in a rectangle: room for the stage's error and for a model's window
+SURVEY_NM = (490, 560)  # beyond it, eosin is nearly clear
 MOSAIC_BYTES = 5  # for each pixel, over all levels
 FILES_BYTES = 256 << 10  # for each field's small files
 
@@ -74,6 +75,9 @@ def refuse_unfit(plan: Plan, line: Pipeline, positions_left: int) -> None:
             "A scan moves the stage and the focus by itself, so it needs their limits. "
             "Set rig.limits_um = { x = [LOW, HIGH], y = [LOW, HIGH], z = [LOW, HIGH] }."
         )
+    low_nm, high_nm = SURVEY_NM
+    if not any(low_nm <= nm <= high_nm for nm in line.calibration.wavelengths_nm):
+        raise ValueError(f"A scan needs a band from {low_nm} to {high_nm} nm, to see tissue by.")
     for position_um in plan.positions_um:
         limits.check(position_um)
     bands = len(line.bands(plan.bands == "all"))

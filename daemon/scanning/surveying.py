@@ -11,6 +11,7 @@ from bandwise.daemon.worker.link import Cancellation
 from bandwise.drivers.rig.errors import RigError
 from bandwise.drivers.rig.settings import Orientation
 from bandwise.models.sharpness import Floats, likeness
+from bandwise.models.tissue import TISSUE_NM, nearest_band
 
 UNLIT = 0.2  # of the usual white: behind a field stop there is only noise
 MISPLACED = 0.02  # of a field's shorter side
@@ -23,7 +24,8 @@ class Surveyor:
 
     def __init__(self, line: Pipeline, pixel_size_um: float, cancellation: Cancellation) -> None:
         self._line, self._pixel_size_um, self._cancellation = line, pixel_size_um, cancellation
-        calibration, self._band = line.calibration, line.order[0]
+        calibration = line.calibration
+        self._band = nearest_band(calibration.wavelengths_nm, TISSUE_NM)
         self.wavelength_nm = float(calibration.wavelengths_nm[self._band])
         span = calibration.white[self._band] - calibration.dark
         lit = span > UNLIT * np.quantile(span, 0.9)

@@ -53,6 +53,15 @@ def test_a_rig_without_limits_is_refused(scan):
         scan(limits_um=None)
 
 
+def test_a_rig_that_cannot_see_eosin_is_refused(tmp_path):
+    config = Config(folder=tmp_path, wavelengths_nm=[650, 700], simulator=QUICK)
+    station = Station(Launch(config, None, False, "", b""), lambda event: None, Cancellation())
+    station.do(Order("calibrate", p.Calibrate()))
+    with pytest.raises(ValueError, match="to see tissue by"):
+        station.do(Order("scan", p.Scan(specimens=[p.Specimen(positions_um=[(0, 0)])])))
+    station.close()
+
+
 def test_too_little_disk_is_refused_before_anything_moves(scan, station, monkeypatch):
     before_um = station.rig.position_um()
     monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=10**8))
