@@ -10,6 +10,7 @@ NAMES = (
     "interfaces",
     "settling",
     "accuracy",
+    "morphology",
     "memory",
     "soak",
     "scan",

@@ -13,7 +13,7 @@ from bandwise.simulators.filters import FILTERS
 from bandwise.simulators.imaging import Imaging
 from bandwise.simulators.optics import Optics
 from bandwise.simulators.settings import Fault, SimulatorSettings
-from bandwise.simulators.slides import Biopsy, Replay, Slide
+from bandwise.simulators.slides import Biopsy, Slide, measured_slide
 
 DRIFT = 0.88  # of the lamp's brightness
 STEPS = 4  # in which the wavelength's glide is followed through an exposure
@@ -21,7 +21,7 @@ STEPS = 4  # in which the wavelength's glide is followed through an exposure
 
 def make_slide(settings: SimulatorSettings) -> Slide:
     if settings.replay:
-        return Replay(open_cube(settings.replay))
+        return measured_slide(open_cube(settings.replay))
     shape = settings.orientation.shape((settings.rows, settings.columns))
     return Biopsy(settings.patient, settings.diagnosis, settings.effect, shape)
 

@@ -15,7 +15,9 @@ from bandwise.daemon.cli.output import Result, bars
 
 SERVED_SIZE = "1024x1024"
 
-Replay = Annotated[Path | None, Option(help="A cube to put on the simulated stage.")]
+Replay = Annotated[
+    Path | None, Option(help="A cube or a photograph to put on the simulated stage.")
+]
 ModelFile = Annotated[Path | None, Option(help="A model file.")]
 
 
@@ -124,7 +126,8 @@ def _simulated(
     if replay:
         from bandwise.drivers.cubes.opening import open_cube
 
-        settings["wavelengths_nm"] = open_cube(replay).wavelengths_nm.tolist()
+        if not (cube := open_cube(replay)).rgb:
+            settings["wavelengths_nm"] = cube.wavelengths_nm.tolist()
     return Config.model_validate(settings)
 
 

@@ -1,6 +1,6 @@
 """From a field's frames to its maps and its true colour, under one calibration and model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -45,8 +45,11 @@ class _Whites:
 class Mapper:
     """Everything is allocated and compiled here, so that no field pays for it."""
 
-    def __init__(self, calibration: Calibration, deployed: Deployed) -> None:
-        self.deployed, model = deployed, deployed.model
+    def __init__(
+        self, calibration: Calibration, deployed: Deployed, pixel_size_um: float | None
+    ) -> None:
+        model = deployed.model.on(calibration.wavelengths_nm, pixel_size_um)
+        self.deployed = deployed = replace(deployed, model=model)
         dark, whites = calibration.dark, _Whites(calibration, deployed)
         self._stages = {
             len(stage.bands): stage.live(dark, whites, calibration.saturation)

@@ -22,7 +22,7 @@ from bandwise.drivers.runs.calibration import Calibration, load_calibration
 from bandwise.models.colour import colour_bands
 from bandwise.models.storage import load_model
 
-WAITING_BYTES = 128 << 20  # of frames in each lane
+WAITING_BYTES = 128 << 20  # of frames that wait for the disk
 log = logging.getLogger(__name__)
 
 
@@ -34,8 +34,9 @@ class Station:
         self._microscope = open_microscope(self._config)
         self.rig = self._microscope.rig
         self._measure()
-        depth = min(max(WAITING_BYTES // (2 * self._shape[0] * self._shape[1]), 4), 64)
-        self._analyst, self._scribe = Lane("analyst", depth), Lane("scribe", depth)
+        frames = WAITING_BYTES // (2 * self._shape[0] * self._shape[1])
+        self._scribe = Lane("scribe", min(max(frames, 4), 64))
+        self._analyst = Lane("analyst", min(max(8 * frames, 4), 64))  # a backbone takes seconds
         self._pipeline: Pipeline | None = None
         self._calibration = self._newest_calibration()
         try:
@@ -115,9 +116,9 @@ class Station:
             summary = p.ModelSummary(
                 name=path.name,
                 classes=model.classes,
-                wavelengths_nm=model.wavelengths_nm[model.bands].tolist(),
+                wavelengths_nm=[self._config.wavelengths_nm[band] for band in bands],
                 simulated=model.card.simulated,
-                verdict=model.card.verdict,
+                verdict=f"{model.card.verdict} {model.caveat(self._pixel_size_um)}".strip(),
             )
             deployed = Deployed(model, summary, bands)
         self.model_path = self._keep(path) if path else None
@@ -165,7 +166,7 @@ class Station:
             calibration=calibration,
             order=order,
             checks=FrameChecks(calibration),
-            mapper=Mapper(calibration, deployed) if deployed else None,
+            mapper=Mapper(calibration, deployed, self._pixel_size_um) if deployed else None,
             painter=Painter(calibration, order),
             record=self._microscope.record,
             analyst=self._analyst,

@@ -76,6 +76,7 @@ class ArchitectureModel(Model):
     def _match(
         self, source: str, wavelengths_nm: NDArray[Any], pixel_um: float | None, rgb: bool
     ) -> list[int]:
+        self.reader.open()  # a backbone that cannot be had is a reason to refuse, too
         own_um = self.card.pixel_size_um
         if pixel_um and not own_um:
             raise ValueError(
