@@ -117,19 +117,24 @@ def _latency(model, images):
     parts = [part[:512, :512] for part in parts if min(part.shape[:2]) >= 512]
     slide = Image.fromarray(np.vstack([np.hstack(parts[:2]), np.hstack(parts[2:4])]))
     slide.save(photograph := common.scratch("slide.png"))
-    common.heading("1024 x 1024", "last needed band to map", "full scan, against no model")
+    common.heading(
+        "1024 x 1024", "last band to map", "during a full scan", "that scan, against no model"
+    )
     for name, simulator in (("0.62 um pixels", {"replay": photograph}), ("1 um pixels", {})):
         config = Config(folder=common.scratch(name), model=model, simulator=simulator)
         with launched(config) as daemon, daemon.connect() as client:
             client.calibrate()
             delays, scans = zip(*(_field(client) for _ in range(7)), strict=True)
+            alone = median(_field(client, "model")[0] for _ in range(7))
             client.use_model(None)
             plain = median(_field(client)[1] for _ in range(3))
-        common.row(name, f"{median(delays):.2f} s", f"{median(scans) / plain - 1:+.1%}")
+        common.row(
+            name, f"{alone:.2f} s", f"{median(delays):.2f} s", f"{median(scans) / plain - 1:+.1%}"
+        )
 
 
-def _field(client):
+def _field(client, bands="all"):
     times = {}
-    for event in client.run(p.Acquire()):
+    for event in client.run(p.Acquire(bands=bands)):
         times[event.taken if isinstance(event, p.Band) else event.type] = time.perf_counter()
     return times.get("map", 0) - times[4], times["stop"] - times["start"]

@@ -33,7 +33,8 @@ class Classifier:
 
     def logits(self, spectra: NDArray[Any]) -> Floats:
         """Samples x classes, from samples x bands. Bands that it does not rest on may be NaN."""
-        scores = affine(self.first, spectra[:, self.bands] @ self.weights[:, self.bands].T)
+        slopes = (self.first[:, :-1] @ self.weights)[:, self.bands]
+        scores = spectra[:, self.bands] @ slopes.T + self.first[:, -1]
         if len(self.second):
             scores = affine(self.second, np.maximum(scores, 0))
         return np.pad(scores, ((0, 0), (1, 0)))
@@ -47,7 +48,8 @@ class Classifier:
         return (self.distance(values) <= 1) & (pooled[:, pooling.tissue_band] <= self.densest_od)
 
     def distance(self, values: NDArray[Any]) -> Floats:
-        return np.asarray(np.linalg.norm(affine(self.whitening, values), axis=1))
+        whitened = affine(self.whitening.astype(values.dtype), values)
+        return np.asarray(np.linalg.norm(whitened, axis=1))
 
     def scaled(self, factor: float) -> Self:
         """With its logits multiplied by `factor`."""

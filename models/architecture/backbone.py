@@ -5,13 +5,17 @@ import inspect
 import json
 import os
 import threading
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
+from joblib import cpu_count
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 DEFAULT = "facebook/dinov2-small"
 VARIABLE = "BANDWISE_BACKBONE"
@@ -21,7 +25,18 @@ WEIGHTS, CONFIG, PREPROCESSOR = FILES = (
     "preprocessor_config.json",
 )
 
-_one_at_a_time = threading.RLock()  # a single pass already takes every core
+_opening = threading.Lock()
+
+
+def _use_one_core() -> None:
+    """A tile for each core: threads that share a tile all wait when the band loop stops one."""
+    import torch
+
+    torch.get_num_threads()  # its first call in a thread would undo the limit
+    threadpool_limits(1, "openmp")
+
+
+_pool = ThreadPoolExecutor(cpu_count(), "backbone", _use_one_core)
 
 
 class Backbone:
@@ -42,7 +57,7 @@ class Backbone:
                 dtype=self._dtype,
                 use_safetensors=True,
                 trust_remote_code=False,
-                attn_implementation="sdpa",
+                attn_implementation="eager",  # on a processor, the fastest for small tiles
                 output_loading_info=True,
             )
             if lacking := sorted(k for k in report["missing_keys"] if "pooler" not in k):
@@ -55,20 +70,25 @@ class Backbone:
             known = inspect.signature(self._network.forward).parameters
             self._options = {k: True for k in known if k == "interpolate_pos_encoding"}
             ramp = np.arange(3 * (4 * self.patch_px) ** 2) ** 2 // 4096 % 256
-            self.probe = self.tokens(ramp.reshape(4 * self.patch_px, -1, 3)).mean(axis=(0, 1))
+            self.probe = next(self.tokens([ramp.reshape(4 * self.patch_px, -1, 3)])).mean(
+                axis=(0, 1)
+            )
         except Exception as error:  # the libraries have many kinds of their own
             reason = str(error).strip().splitlines()[0].rstrip(".")
             raise ValueError(
                 f"{name} is damaged, or is not a vision transformer like {DEFAULT} ({reason})."
             ) from error
 
-    def tokens(self, rgb: NDArray[np.integer]) -> NDArray[np.float32]:
-        """Patch rows x patch columns x features, from sRGB of a whole number of patches."""
+    def tokens(self, tiles: Iterable[NDArray[np.integer]]) -> Iterator[NDArray[np.float32]]:
+        """Patch rows x patch columns x features, from each sRGB tile of whole patches."""
+        return _pool.map(self._tokens, tiles)
+
+    def _tokens(self, rgb: NDArray[np.integer]) -> NDArray[np.float32]:
         import torch
 
         rows, columns = (length // self.patch_px for length in rgb.shape[:2])
         pixels = torch.from_numpy((rgb - self._mean) / self._std).permute(2, 0, 1)[None]
-        with _one_at_a_time, torch.inference_mode():
+        with torch.inference_mode():
             out = self._network(pixel_values=pixels.to(self._dtype), **self._options)
         patches = out.last_hidden_state[0, -rows * columns :]  # after any class and register tokens
         return np.asarray(patches.float().reshape(rows, columns, -1).numpy())
@@ -84,7 +104,7 @@ def open_backbone(name: str, sha256: str | None = None) -> Backbone:
             "Tissue architecture needs PyTorch. In Bandwise's folder, run: "
             'pip install ".[morphology]"'
         )
-    with _one_at_a_time:
+    with _opening:
         return _open(name, sha256, os.environ.get(VARIABLE, ""))
 
 

@@ -18,7 +18,7 @@ Picture = NDArray[np.uint8]
 
 PATCH_UM = 19.84  # a few nuclei, or the wall of a gland
 POOLED = 9  # patches on a side: about two crypts
-TILE, OVERLAP = 28, 4  # patches on a side
+TILE, OVERLAP = 24, 4  # patches on a side; the cost of attention grows with the tile
 FEWEST, MOST = 3, 1 << 20  # on a side, and in all
 GLASS_GREEN = to_srgb(np.array(10**-GLASS_OD))
 
@@ -65,11 +65,14 @@ def describe(picture: Picture, backbone: Backbone) -> NDArray[np.float32]:
     stained = (picture[..., 1] < GLASS_GREEN).reshape(rows, side, columns, side)
     tissue = stained.mean(axis=(1, 3), dtype=np.float32)[..., None]
     total = np.zeros((rows, columns, len(backbone.probe)), np.float32)
-    for (down, fade_down), (across, fade_across) in product(_tiles(rows), _tiles(columns)):
-        if tissue[down, across].any():
-            pixels = tuple(slice(at.start * side, at.stop * side) for at in (down, across))
-            fade = np.outer(fade_down, fade_across)[..., None]
-            total[down, across] += backbone.tokens(picture[pixels]) * fade
+    tiles = [
+        ((down, across), np.outer(fade_down, fade_across)[..., None])
+        for (down, fade_down), (across, fade_across) in product(_tiles(rows), _tiles(columns))
+        if tissue[down, across].any()
+    ]
+    parts = [picture[*(slice(i.start * side, i.stop * side) for i in at)] for at, _ in tiles]
+    for (at, fade), tokens in zip(tiles, backbone.tokens(parts), strict=True):
+        total[at] += tokens * fade
     total *= tissue
     for plane in (total, tissue):
         uniform_filter(plane, (POOLED, POOLED, 1), output=plane, mode="constant")

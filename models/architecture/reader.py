@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
+from threadpoolctl import threadpool_limits
 
 from bandwise.models.architecture.backbone import Backbone, open_backbone
 from bandwise.models.architecture.patches import Picture, describe
@@ -37,8 +38,10 @@ class Reader:
     def score(self, picture: Picture) -> NDArray[np.float32]:
         """A plane of patches for each class's logit, then one that is above 1 where unfamiliar."""
         features = describe(picture, self.open())
-        rows = [np.c_[self.head.logits(row), self.head.distance(row)] for row in features]
-        return np.moveaxis(np.array(rows, np.float32), 2, 0)
+        parts = np.array_split(features.reshape(-1, features.shape[2]), 1 + features.size // 2**22)
+        with threadpool_limits(1, "blas"):  # idle threads would spin, and slow the next backbone
+            scores = np.vstack([np.c_[self.head.logits(x), self.head.distance(x)] for x in parts])
+        return scores.T.astype(np.float32).reshape(-1, *features.shape[:2])
 
 
 def add_scores(part: Map, scores: NDArray[np.float32], rows: slice, all_rows: int) -> None:

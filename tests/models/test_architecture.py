@@ -25,7 +25,7 @@ from bandwise.models.learning.views import view
 MEANS = SimpleNamespace(
     patch_px=2,
     probe=np.zeros(3),
-    tokens=lambda rgb: rgb.reshape(len(rgb) // 2, 2, -1, 2, 3).mean((1, 3), np.float32),
+    tokens=lambda tiles: [t.reshape(len(t) // 2, 2, -1, 2, 3).mean((1, 3), "f4") for t in tiles],
 )
 
 
@@ -115,7 +115,7 @@ def folder(backbone, tmp_path):
 
 def test_another_backbone_is_found_by_its_hash_after_it_moves(folder, monkeypatch):
     first = open_backbone(str(folder))
-    assert first.tokens(np.zeros((24, 40, 3), np.uint8)).shape == (3, 5, 16)
+    assert next(first.tokens([np.zeros((24, 40, 3), np.uint8)])).shape == (3, 5, 16)
     reader = Reader(first.name, first.sha256, first.probe, None)
     monkeypatch.setenv(VARIABLE, str(shutil.move(folder, folder.with_name("moved"))))
     assert np.array_equal(reader.open().probe, first.probe)
