@@ -1,6 +1,8 @@
 """Tissue architecture on real colon (GlaS): accuracy on unseen patients, robustness and speed."""
 
 import time
+from collections import defaultdict
+from itertools import product
 from statistics import median
 
 import numpy as np
@@ -13,7 +15,7 @@ from bandwise.daemon.jobs.cohort import load_cohort
 from bandwise.daemon.jobs.evaluation import evaluate
 from bandwise.drivers import open_cube
 from bandwise.drivers.cohorts.reading import read_cohort
-from bandwise.models import Recipe, load_model
+from bandwise.models import GLASS, Recipe, load_model
 from bandwise.models.architecture.backbone import DEFAULT, open_backbone
 from bandwise.models.learning.samples import deal
 from bandwise.models.learning.training import fit_model
@@ -23,6 +25,7 @@ from bandwise.simulators.slides import Photograph
 from benchmarks import common
 from benchmarks.memory import watch
 
+CLASSES = "benign", "malignant"
 PIXEL_UM, TILE_PX = 0.62, 128
 # Ruifrok and Johnston's vectors, which are not those by which training varies its images.
 STAINS = np.array([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11], [0.27, 0.57, 0.78]])
@@ -61,28 +64,51 @@ def main():
         cells = (family.strong.levels[level].balanced_accuracy for level in ("pixel", "image"))
         cells = (f"{e.value:.3f} ({e.low:.2f} to {e.high:.2f})" for e in cells)
         common.row(family.recipe.features, *cells, f"{family.strong.unclassified_share:.1%}")
-    _robustness(cohort, load_model(path).card)
+    models = _unseen_by(cohort, load_model(path).card)
+    _robustness(read_cohort(manifest).entries, models)
+    _islands(read_cohort(manifest).entries, models)
 
 
-def _robustness(cohort, card):
-    """Whole maps, each by a model that was fitted without the image's patient."""
+def _unseen_by(cohort, card):
+    """For each patient, a model that was fitted without them."""
     samples = cohort.samples
     fold = deal(samples.patient, samples.label, np.random.default_rng(0))
     models = [fit_model(samples[fold != i], card, cohort.backbone) for i in np.unique(fold)]
+    return {name: models[fold[samples.patient == i][0]] for i, name in enumerate(cohort.patients)}
+
+
+def _robustness(entries, models):
     common.heading("images", "per tile", "per image", "tissue with no class")
     for name, change in CHANGES.items():
-        scores = {label: [] for label in card.classes}
-        for entry in read_cohort(cohort.path).entries:
-            model = models[fold[samples.patient == cohort.patients.index(entry.patient)][0]]
-            found = _changed(model, entry.path, change) if change else _acquired(model, entry.path)
-            scores[entry.label].append(_score(found, card.classes.index(entry.label)))
+        scores = {label: [] for label in CLASSES}
+        for entry in entries:
+            model, rgb = models[entry.patient], np.asarray(Image.open(entry.path))
+            found = _classified(model, change(rgb)) if change else _acquired(model, entry.path)
+            scores[entry.label].append(_score(found, CLASSES.index(entry.label)))
         tile, image, unclassified = np.mean([np.mean(each, 0) for each in scores.values()], 0)
         common.row(name, f"{tile:.3f}", f"{image:.3f}", f"{unclassified:.1%}")
 
 
-def _changed(model, path, change):
-    copy = common.scratch("changed.tif")
-    Image.fromarray(change(np.asarray(Image.open(path))).astype(np.uint8)).save(copy)
+def _islands(entries, models):
+    """A square of one class pasted into the other, for each patient who has both."""
+    images = defaultdict(list)
+    for entry in entries:
+        images[entry.patient, entry.label].append(np.asarray(Image.open(entry.path))[:430, :560])
+    both = [name for name in models if all(len(images[name, c]) >= 4 for c in CLASSES)]
+    common.heading("square", "malignant in benign, called so", "benign in malignant, called so")
+    for side in (160, 400):
+        square, shares = np.s_[200 : 200 + side, 300 : 300 + side], ([], [])
+        for name, label, i in product(both, (0, 1), range(4)):
+            around = images[name, CLASSES[1 - label]]
+            rgb = np.vstack([np.hstack(around[:2]), np.hstack(around[2:4])])
+            rgb[square] = images[name, CLASSES[label]][i][:side, :side]
+            labels = _classified(models[name], rgb).labels[square]
+            shares[label].append(np.mean(labels[labels >= 0] == label))
+        common.row(f"{side * PIXEL_UM:.0f} um", *(f"{np.mean(s):.0%}" for s in shares[::-1]))
+
+
+def _classified(model, rgb):
+    Image.fromarray(rgb.astype(np.uint8)).save(copy := common.scratch("changed.tif"))
     return model.classify(open_cube(copy, pixel_size_um=PIXEL_UM))
 
 
@@ -101,7 +127,7 @@ def _acquired(model, path):
 
 def _score(found, label):
     """Tiles that are under half glass count. One with no classified pixel is wrong."""
-    lean, glass = found.probability[label] - 0.5, found.status == 1
+    lean, glass = found.probability[label] - 0.5, found.status == GLASS
     tiles = [
         np.s_[top : top + TILE_PX, left : left + TILE_PX]
         for top in range(0, lean.shape[0] - TILE_PX + 1, TILE_PX)

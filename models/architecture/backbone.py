@@ -64,17 +64,13 @@ class Backbone:
                 raise ValueError(f"it has no weights for {lacking[0]}")
             self.patch_px = int(self._network.config.patch_size)
             inputs = json.loads((folder / PREPROCESSOR).read_bytes())
-            self._mean, self._std = (
-                255 * np.float32(inputs[f"image_{k}"]) for k in ("mean", "std")
-            )
+            self._mean = 255 * np.float32(inputs["image_mean"])
+            self._std = 255 * np.float32(inputs["image_std"])
             known = inspect.signature(self._network.forward).parameters
             self._options = {k: True for k in known if k == "interpolate_pos_encoding"}
-            ramp = np.arange(3 * (4 * self.patch_px) ** 2) ** 2 // 4096 % 256
-            self.probe = next(self.tokens([ramp.reshape(4 * self.patch_px, -1, 3)])).mean(
-                axis=(0, 1)
-            )
+            self.probe = next(self.tokens([_test_pattern(4 * self.patch_px)])).mean(axis=(0, 1))
         except Exception as error:  # the libraries have many kinds of their own
-            reason = str(error).strip().splitlines()[0].rstrip(".")
+            reason = str(error).strip().partition("\n")[0].rstrip(".")
             raise ValueError(
                 f"{name} is damaged, or is not a vision transformer like {DEFAULT} ({reason})."
             ) from error
@@ -92,6 +88,10 @@ class Backbone:
             out = self._network(pixel_values=pixels.to(self._dtype), **self._options)
         patches = out.last_hidden_state[0, -rows * columns :]  # after any class and register tokens
         return np.asarray(patches.float().reshape(rows, columns, -1).numpy())
+
+
+def _test_pattern(side_px: int) -> NDArray[np.integer]:
+    return (np.arange(3 * side_px**2) ** 2 // 4096 % 256).reshape(side_px, side_px, 3)
 
 
 def open_backbone(name: str, sha256: str | None = None) -> Backbone:

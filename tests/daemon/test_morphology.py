@@ -10,7 +10,9 @@ from PIL import Image
 from bandwise.daemon import protocol as p
 from bandwise.daemon.jobs.classifying import classify_files
 from bandwise.daemon.jobs.cohort import load_cohort
+from bandwise.daemon.jobs.evaluation import evaluate
 from bandwise.daemon.jobs.training import train_cohort
+from bandwise.daemon.report.page import write_report
 from bandwise.drivers import open_cube
 from bandwise.models import GLASS, TISSUE, UNFAMILIAR, Recipe, cubes, load_model
 from bandwise.models.learning.views import VARIED_VIEWS
@@ -142,15 +144,20 @@ def test_a_photograph_passes_through_the_daemon(
 @pytest.fixture(scope="module")
 def small_cohort(backbone, tmp_path_factory):
     return write_cohort(
-        tmp_path_factory.mktemp("cubes"), 6, shape=(160, 160), wavelengths_nm=range(445, 700, 25)
+        tmp_path_factory.mktemp("cubes"), 4, shape=(160, 160), wavelengths_nm=range(445, 700, 25)
     )
 
 
-def test_cubes_compare_spectrum_architecture_and_both(bandwise, small_cohort, tmp_path):
-    options = "--features", "morphology", "--report", tmp_path / "report.html", "--jobs", 1
-    families = bandwise("evaluate", small_cohort, *options)["families"]
-    assert [family["features"] for family in families] == ["morphology", "best-basis", "both"]
-    assert "Chosen features: best-basis" in (tmp_path / "report.html").read_text("utf-8")
+def test_cubes_compare_spectrum_architecture_and_both(bandwise, small_cohort):
+    families = bandwise("evaluate", small_cohort, "--features", "both", "--jobs", 1)["families"]
+    assert [family["features"] for family in families] == ["both", "best-basis", "morphology"]
+    assert families[2]["exposures"] == 4
+
+
+def test_a_report_of_architecture_alone(small_cohort, backbone, tmp_path):
+    cohort = load_cohort(small_cohort, backbone=backbone)
+    write_report(evaluate(cohort, [Recipe(features="morphology")], curves=True), tmp_path / "a")
+    assert "with morphology features and 4 exposures" in (tmp_path / "a").read_text("utf-8")
 
 
 def test_both_gives_the_same_map_live_as_from_a_file(small_cohort, backbone, tmp_path):
