@@ -52,9 +52,10 @@ def blocks(language, *names):
 
 
 def commands(*names):
+    """The arguments of each distinct `bandwise` line."""
     lines = re.split(r"\n|&&", "".join(blocks("sh", *names)))
-    split = (shlex.split(line, comments=True) for line in lines)
-    return [words[1:] for words in split if words[:1] == ["bandwise"]]
+    split = dict.fromkeys(tuple(shlex.split(line, comments=True)) for line in lines)
+    return [list(words[1:]) for words in split if words[:1] == ("bandwise",)]
 
 
 def shrunk(words):
@@ -120,13 +121,12 @@ def test_python_on_files(folder):
 
 
 def test_clients_of_a_station(folder, simulated_station, monkeypatch, capsys):
-    client = simulated_station(folder / "colon.model", calibrated=False)
+    client = simulated_station(folder / "colon.model", calibrated=False, rows=64, columns=64)
     monkeypatch.setenv("BANDWISE_STATION", client.status().folder)
-    monkeypatch.setitem(SHRINK, "scan", "--rectangle 0,0,200,100 --bands model")
-    run(*commands("station", "rig"))
-    run(*(words for words in commands("scans") if words[0] == "scan"))
+    monkeypatch.setitem(SHRINK, "scan", "--rectangle 0,0,100,50 --bands model")
+    run(*commands("station", "rig", "scans"))
     exec(*blocks("python", "station"), {})
-    assert capsys.readouterr().out.endswith("('cancer', 'normal') (128, 128)\n")
+    assert capsys.readouterr().out.endswith("('cancer', 'normal') (64, 64)\n")
 
 
 def test_the_fixture_example(simulated_station):
