@@ -9,7 +9,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, ValidationError, field_validator, model_validator
 
 from bandwise.daemon.errors import explain
-from bandwise.drivers.rig.settings import LocalPath, RigSettings, Settings
+from bandwise.drivers.rig.settings import LocalPath, Orientation, RigSettings, Settings
 from bandwise.simulators.settings import DEFAULT_GRID_NM, SimulatorSettings
 
 MOST_BANDS = 1024
@@ -63,6 +63,12 @@ class Config(Settings):
     simulator: SimulatorSettings | None = None
     viewer: bool = True
     network: Network = Network()
+
+    @property
+    def orientation(self) -> Orientation:
+        microscope = self.rig or self.simulator
+        assert microscope
+        return microscope.orientation
 
     @field_validator("folder")
     @classmethod

@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -67,6 +67,13 @@ def exclusive(thing: Path, lock: Path | None = None) -> Iterator[None]:
 
 def folder_lock(folder: Path) -> Path:
     return folder / "daemon.lock"
+
+
+@contextmanager
+def claimed(folder: Path, cfg: Path | None) -> Iterator[None]:
+    """Claim a station's folder, and its rig if that is real."""
+    with exclusive(folder, folder_lock(folder)), exclusive(cfg) if cfg else nullcontext():
+        yield
 
 
 @contextmanager

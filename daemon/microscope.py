@@ -1,20 +1,25 @@
 """The one place that knows whether a rig is real or simulated."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from pathlib import Path
 
 import numpy as np
 
 from bandwise.daemon.config import Config
 from bandwise.drivers.rig.core import load_core
 from bandwise.drivers.rig.rig import Rig
+from bandwise.drivers.runs.calibration import Calibration
+from bandwise.drivers.runs.field import FieldInfo
 from bandwise.drivers.runs.recorder import Recorder
 from bandwise.models.model import Model
 from bandwise.simulators.bench import Bench
 from bandwise.simulators.devices import simulated_core
 from bandwise.simulators.disk import BenchRecorder
 from bandwise.simulators.settings import parse_fault
+
+Record = Callable[[Path, Calibration, list[int], FieldInfo], Recorder]
 
 
 @dataclass(frozen=True)
@@ -25,7 +30,7 @@ class Microscope:
     simulated: bool
 
     @property
-    def record(self) -> Any:
+    def record(self) -> Record:
         return partial(BenchRecorder, self.bench) if self.bench else Recorder
 
     def locate(self, model: Model) -> list[int]:

@@ -2,14 +2,14 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from joblib import Parallel, delayed
 
+from bandwise.daemon.attribution import summarise_model
 from bandwise.daemon.errors import BAD_INPUT, explain
-from bandwise.daemon.jobs.map_files import Maker, Part, export_map, field_name
+from bandwise.daemon.jobs.map_files import Part, export_map, field_name
 from bandwise.drivers.cubes.opening import open_cube
 from bandwise.drivers.exports.areas import AreaTable
 from bandwise.models.model import Model
@@ -26,10 +26,9 @@ def classify_files(
 ) -> dict[str, Any]:
     """A cube that cannot be classified gets an `error`, and does not stop the others."""
     model, table, out = load_model(model_file), AreaTable(out), out.absolute()
-    maker = Maker(model_file.name, model.classes, model.card.verdict, model.card.simulated)
     task = delayed(_classify_file)
     tasks = (
-        task(path.absolute(), options, model, maker, out / name, overwrite, name in table)
+        task(path.absolute(), options, model, model_file.name, out / name, overwrite, name in table)
         for path, name in zip(paths, _distinct_names(paths), strict=True)
     )
     results: list[dict[str, Any]] = []
@@ -41,7 +40,12 @@ def classify_files(
         if done := [result for result in results if "error" not in result]:
             table.update(done)
     areas = str(table.path) if done else None
-    return {"cubes": results, "areas": areas, "classes": maker.classes, "verdict": maker.verdict}
+    return {
+        "cubes": results,
+        "areas": areas,
+        "classes": model.classes,
+        "verdict": model.card.verdict,
+    }
 
 
 def _distinct_names(paths: Sequence[Path]) -> list[str]:
@@ -61,21 +65,21 @@ def _classify_file(
     path: Path,
     options: dict[str, Any],
     model: Model,
-    maker: Maker,
+    model_name: str,
     stem: Path,
     overwrite: bool,
     listed: bool,
 ) -> dict[str, Any]:
     try:
         cube = open_cube(path, **options)
-        if caveat := model.caveat(cube.pixel_size_um):
-            maker = replace(maker, verdict=f"{maker.verdict} {caveat}")
+        maker = summarise_model(model, model_name, cube.pixel_size_um)
         parts = (
             Part(rows, part.labels, part.status, part.probability_bytes())
             for rows, part in model.classify_strips(cube)
         )
         result = export_map(cube, maker, parts, stem, overwrite, listed)
-        return result | {"warning": f"{caveat} {result['warning'] or ''}".strip() or None}
+        warnings = filter(None, [model.caveat(cube.pixel_size_um), result["warning"]])
+        return result | {"warning": " ".join(warnings) or None}
     except (*BAD_INPUT, OSError, MemoryError) as error:
         return {
             "cube": str(path),

@@ -11,17 +11,19 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from bandwise.daemon.config import Config
-from bandwise.daemon.connection import exclusive, folder_lock
+from bandwise.daemon.connection import claimed
 from bandwise.daemon.errors import explain
+from bandwise.drivers.rig.calls import within
 from bandwise.drivers.rig.errors import AdapterError
 
 if TYPE_CHECKING:
     from bandwise.drivers.rig.rig import Rig
 
-SILENCE_S = 120.0  # for devices to load, and for any one check beyond its known waits
+SILENCE_S = 120.0  # for any one check, beyond its known waits
 FEWEST_FIELDS = 10  # that the disk must have room for
 MARGIN = 1.25  # on the measured settling time
 
@@ -36,11 +38,11 @@ class Check(NamedTuple):
 def diagnose(config: Config) -> Iterator[Check]:
     """`examine`, with the rig claimed and a limit on how long it may take."""
     patience_s = SILENCE_S + 5 * len(config.wavelengths_nm)
+    if rig := config.rig:
+        patience_s = max(patience_s, rig.load_s) + rig.timeout_s
+        patience_s += rig.filter.warm_up_s if rig.filter.ready else 0
     with ExitStack() as stack:
-        stack.enter_context(exclusive(config.folder, folder_lock(config.folder)))
-        if rig := config.rig:
-            stack.enter_context(exclusive(rig.cfg))
-            patience_s += rig.timeout_s + (rig.filter.warm_up_s if rig.filter.ready else 0)
+        stack.enter_context(claimed(config.folder, rig.cfg if rig else None))
         context = multiprocessing.get_context("spawn")
         ours, theirs = map(stack.enter_context, context.Pipe())
         child = context.Process(target=_report, args=(config, theirs), daemon=True)
@@ -142,9 +144,7 @@ def _report(config: Config, pipe: Any) -> None:
                 time.sleep(0.1)
             pipe.send(Check("devices", False, hung or "Interrupted."))
             pipe.send(None)
-        closing = threading.Thread(target=rig.core.setShutterOpen, args=[False])
-        closing.start()
-        closing.join(1)
+        within(1, partial(rig.core.setShutterOpen, False))
         os._exit(1)
 
     def watch(rig: "Rig") -> None:

@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bandwise.daemon.jobs.pictures import picture, picture_step, thinned
+from bandwise.daemon.protocol import ModelSummary
 from bandwise.drivers.cubes.cube import Cube
 from bandwise.drivers.cubes.opening import open_cube
 from bandwise.drivers.exports.areas import AreaTable
@@ -22,16 +22,6 @@ from bandwise.models.cubes import require_complete
 from bandwise.models.maps import STATUS_NAMES, count_pixels
 
 ENDINGS = {"map": ".map.ome.tif", "overlay": ".overlay.png", "regions": ".regions.geojson"}
-
-
-@dataclass(frozen=True)
-class Maker:
-    """The model behind a map."""
-
-    name: str
-    classes: tuple[str, ...]
-    verdict: str
-    simulated: bool
 
 
 class Part(NamedTuple):
@@ -55,8 +45,9 @@ def export_stored_map(field: Path, out: Path, overwrite: bool = False) -> dict[s
     require_complete(cube)
     if not (field / CALIBRATION).is_dir() or not (stored := read_field(field).read_map()):
         raise ValueError(f"{field} holds no map. Make one with `bandwise classify`.")
-    model, name, table = stored.model, field_name(field), AreaTable(out)
-    maker = Maker(model["name"], stored.classes, model["verdict"], model["simulated"])
+    name = field_name(field)
+    table = AreaTable(out)
+    maker = ModelSummary.model_validate(stored.model)
     whole = Part(slice(0, cube.shape[1]), stored.labels, stored.status, stored.probability)
     result = export_map(cube, maker, [whole], out / name, overwrite, name in table)
     table.update([result])
@@ -64,7 +55,12 @@ def export_stored_map(field: Path, out: Path, overwrite: bool = False) -> dict[s
 
 
 def export_map(
-    cube: Cube, maker: Maker, parts: Iterable[Part], stem: Path, overwrite: bool, listed: bool
+    cube: Cube,
+    maker: ModelSummary,
+    parts: Iterable[Part],
+    stem: Path,
+    overwrite: bool,
+    listed: bool,
 ) -> dict[str, Any]:
     """Write all the files of a map, or none, and give the facts for the table of areas.
 

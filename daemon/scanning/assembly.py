@@ -7,6 +7,7 @@ import numpy as np
 
 from bandwise.daemon.jobs.pictures import picture
 from bandwise.drivers.cubes.opening import open_cube
+from bandwise.drivers.exports.palette import legend_indices
 from bandwise.drivers.runs.field import read_field
 from bandwise.drivers.scans.journal import Journal, Visit
 from bandwise.drivers.scans.mosaic import Bytes, Mosaic, Tile
@@ -41,9 +42,8 @@ class Assembly:
         """From its recording, so that one found after a crash goes the same way as any other."""
         path, codes = self.recording(visit.field), self._all("unclassified")
         if found := read_field(path).read_map():
-            from_one = (found.labels + 1).view(np.uint8)
-            no_class = found.status + np.uint8(len(found.classes))
-            codes = self.plan.orientation.upright(np.where(found.status == 0, from_one, no_class))
+            from_one = 1 + legend_indices(found.classes, found.labels, found.status)
+            codes = self.plan.orientation.upright(from_one)
         self._place(replace(visit, outcome="acquired"), codes, picture(open_cube(path), step=1))
 
     def recover(self, job: str) -> None:

@@ -9,7 +9,8 @@ import numpy as np
 
 from bandwise.daemon import protocol as p
 from bandwise.daemon.scanning.assembly import tiling_of
-from bandwise.daemon.worker.field import SPARE_BYTES, Pipeline
+from bandwise.daemon.worker.field import SPARE_BYTES
+from bandwise.daemon.worker.pipeline import Pipeline
 from bandwise.drivers.atomic import replacing
 from bandwise.drivers.scans.journal import Journal
 from bandwise.drivers.scans.mosaic import Mosaic
@@ -22,7 +23,7 @@ MOSAIC_BYTES = 5  # for each pixel, over all levels
 FILES_BYTES = 256 << 10  # for each field's small files
 
 
-def make_plan(command: p.Scan, line: Pipeline, model: Path | None) -> Plan:
+def make_plan(command: p.Scan, line: Pipeline) -> Plan:
     rig, summary = line.rig, line.mapper and line.mapper.deployed.summary
     if not (rig.pixel_size_um and rig.field_um):
         raise ValueError("A scan needs the pixel size. Set rig.pixel_size_um.")
@@ -41,7 +42,7 @@ def make_plan(command: p.Scan, line: Pipeline, model: Path | None) -> Plan:
         orientation=rig.settings.orientation,
         model=summary.model_dump(mode="json") if summary else None,
         simulated=line.simulated or bool(summary and summary.simulated),
-        setup=_setup(line, model),
+        setup=_setup(line),
     )
 
 
@@ -55,8 +56,8 @@ def create_scan(path: Path, plan: Plan, line: Pipeline) -> None:
         Journal.create(draft)
 
 
-def refuse_mixing(plan: Plan, line: Pipeline, model: Path | None) -> None:
-    setup = _setup(line, model)
+def refuse_mixing(plan: Plan, line: Pipeline) -> None:
+    setup = _setup(line)
     if changed := [name for name in plan.setup if setup.get(name) != plan.setup[name]]:
         began = plan.model["name"] if plan.model else "no model"
         raise ValueError(
@@ -90,8 +91,9 @@ def refuse_unfit(plan: Plan, line: Pipeline, positions_left: int) -> None:
         )
 
 
-def _setup(line: Pipeline, model: Path | None) -> dict[str, str]:
+def _setup(line: Pipeline) -> dict[str, str]:
     """A new calibration of the same optics may go on with a scan."""
+    model = line.mapper.deployed.path if line.mapper else None
     return line.calibration.setup | {
         "wavelengths": str(line.calibration.wavelengths_nm.tolist()),
         "orientation": str(line.rig.settings.orientation),

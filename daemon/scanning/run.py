@@ -10,9 +10,9 @@ from bandwise.daemon.scanning.pace import Pace
 from bandwise.daemon.scanning.reports import withdraw_reports, write_regions, write_summary
 from bandwise.daemon.scanning.summary import summarise
 from bandwise.daemon.scanning.visits import Task, Visitor
-from bandwise.daemon.worker.field import Pipeline
 from bandwise.daemon.worker.lanes import Lane
 from bandwise.daemon.worker.link import Cancellation
+from bandwise.daemon.worker.pipeline import Pipeline
 from bandwise.drivers.rig.errors import RigError
 
 TRIES = 2  # at each position, in one job
@@ -65,7 +65,10 @@ class ScanRun:
             self._pace.record(index, visit.outcome != "glass", time.perf_counter() - started)
             # A bubble, or a position that went wrong before, says nothing of the rig.
             is_bubble = visit.outcome == "out of focus" and bool(journal.focused)
-            setbacks = setbacks + (is_new and not is_bubble) if visit.reason else 0
+            if not visit.reason:
+                setbacks = 0
+            elif is_new and not is_bubble:
+                setbacks += 1
             if self._fault:
                 break
             if setbacks == SETBACKS_IN_A_ROW:
@@ -85,8 +88,8 @@ class ScanRun:
         self._tiler.submit(guarded)
 
     def _drain(self) -> None:
-        for lane in (self._line.analyst, self._line.scribe, self._tiler):
-            lane.drain()
+        self._line.drain()
+        self._tiler.drain()
 
     def _conclude(self, summary: p.ScanSummary) -> None:
         try:

@@ -6,10 +6,11 @@ from itertools import product
 import numpy as np
 
 from bandwise.daemon import protocol as p
-from bandwise.daemon.worker.field import Pipeline
 from bandwise.daemon.worker.link import Cancellation
+from bandwise.daemon.worker.pipeline import Pipeline
 from bandwise.drivers.rig.errors import RigError
 from bandwise.drivers.rig.settings import Orientation
+from bandwise.drivers.runs.calibration import FlatField
 from bandwise.models.sharpness import Floats, likeness
 from bandwise.models.tissue import TISSUE_NM, nearest_band
 
@@ -27,10 +28,9 @@ class Surveyor:
         calibration = line.calibration
         self._band = nearest_band(calibration.wavelengths_nm, TISSUE_NM)
         self.wavelength_nm = float(calibration.wavelengths_nm[self._band])
-        span = calibration.white[self._band] - calibration.dark
-        lit = span > UNLIT * np.quantile(span, 0.9)
-        self._gain = np.divide(1, span, out=np.zeros_like(span), where=lit)
-        self._offset = ~lit - calibration.dark * self._gain
+        self._flat = FlatField(calibration, self._band)
+        span = np.nan_to_num(self._flat.span)
+        self._unlit = span <= UNLIT * np.quantile(span, 0.9)
         assert line.rig.settings.limits_um
         self.limits = line.rig.settings.limits_um
 
@@ -39,7 +39,7 @@ class Surveyor:
         self._line.rig.move(position_um, float(np.clip(focus_um, *self.limits.z)))
 
     def confirm_arrival(self, position_um: p.Position) -> None:
-        found_um, side_px = self._line.rig.position_um(), min(self._gain.shape)
+        found_um, side_px = self._line.rig.position_um(), min(self._unlit.shape)
         assert found_um
         if (off_um := math.dist(found_um, position_um)) > MISPLACED * side_px * self._pixel_size_um:
             raise RigError(f"The stage stopped {off_um:.0f} um off. Check that nothing blocks it.")
@@ -53,8 +53,8 @@ class Surveyor:
         frame = line.rig.snap_at(self.wavelength_nm, line.calibration.exposures_ms[self._band])
         line.checks.start_field()
         line.checks.check(self._band, frame)
-        transmittance: Floats = frame * self._gain
-        transmittance += self._offset
+        transmittance = self._flat.transmittance(frame)
+        transmittance[self._unlit] = 1
         return transmittance
 
     def confirm_slide(self, earlier: Floats) -> None:

@@ -12,8 +12,9 @@ from functools import partial
 from bandwise.daemon.scanning.assembly import Assembly
 from bandwise.daemon.scanning.focusing import RICH, Focuser
 from bandwise.daemon.scanning.surveying import Surveyor
-from bandwise.daemon.worker.field import FieldRun, Pipeline
+from bandwise.daemon.worker.field import FieldRun
 from bandwise.daemon.worker.link import Cancellation
+from bandwise.daemon.worker.pipeline import Pipeline
 from bandwise.drivers.rig.errors import DeviceError, RigError
 from bandwise.drivers.scans.journal import Visit
 from bandwise.drivers.scans.mosaic import Bytes

@@ -9,7 +9,7 @@ from logging.handlers import RotatingFileHandler
 import zmq
 
 from bandwise.daemon.config import Config
-from bandwise.daemon.connection import Connection, exclusive, folder_lock, published
+from bandwise.daemon.connection import Connection, claimed, published
 from bandwise.daemon.service.commands import MOST_BYTES
 from bandwise.daemon.service.keys import Gate
 from bandwise.daemon.service.loop import Service
@@ -23,9 +23,7 @@ def serve(config: Config, announce: Callable[[dict[str, str | None]], None]) -> 
     for name in ("fields", "scans", "calibrations", "models", "logs"):
         (config.folder / name).mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
-        stack.enter_context(exclusive(config.folder, folder_lock(config.folder)))
-        if config.rig:
-            stack.enter_context(exclusive(config.rig.cfg))
+        stack.enter_context(claimed(config.folder, config.rig.cfg if config.rig else None))
         _start_log(config)
         context = stack.enter_context(zmq.Context())
         network, gate = config.network, None

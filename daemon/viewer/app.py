@@ -29,6 +29,7 @@ from bandwise.daemon.viewer.teaching import Teacher
 STATIC = Path(__file__).with_name("static")
 REPORT_POLICY = "sandbox; default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 REPORT = {"content-security-policy": REPORT_POLICY}
+KEEP = {"cache-control": "private, max-age=3600"}
 COMMANDS: TypeAdapter[Any] = TypeAdapter(
     Annotated[
         p.Calibrate | p.Acquire | p.Move | p.Look | p.UseModel | p.Cancel,
@@ -57,24 +58,21 @@ def make_app(config: Config, port: int, token: str) -> ASGIApp:
             if isinstance(order, p.Cancel) or client.status().state == "looking":
                 client.cancel()  # the live view gives way to anything
             if isinstance(order, p.Move):
-                client.move(order.position_um, order.focus_um, order.relative)
+                position_um = order.position_um
+                if position_um and order.relative:  # an arrow points across the camera's picture
+                    position_um = config.orientation.on_stage(*position_um)
+                client.move(position_um, order.focus_um, order.relative)
             elif not isinstance(order, p.Cancel):
                 client.submit(order)
 
     def draw(q: _Query) -> None:
         field = library.field(q["field"])
-        save_regions(
-            field, Edit.model_validate_json(q["body"]), library.describe(field.stem)["simulated"]
-        )
+        edit = Edit.model_validate_json(q["body"])
+        save_regions(field, edit, library.describe(field.stem)["simulated"])
         tabs.tell(type="regions", field=field.stem)
 
     def thumbnail(q: _Query) -> Response:
-        return Response(
-            library.thumbnail(q["field"]),
-            200,
-            {"cache-control": "private, max-age=3600"},
-            "image/png",
-        )
+        return Response(library.thumbnail(q["field"]), headers=KEEP, media_type="image/png")
 
     handlers: dict[str, Callable[[_Query], Any]] = {
         "GET /": lambda q: FileResponse(STATIC / "index.html"),
@@ -123,11 +121,9 @@ def _route(line: str, handler: Callable[[_Query], Any]) -> Route:
             return JSONResponse({"error": explain(error)}, 400)
         if isinstance(answer, bytes):
             return Response(answer, media_type="application/octet-stream")
-        return (
-            answer
-            if isinstance(answer, Response)
-            else Response(to_json(answer), media_type="application/json")
-        )
+        if isinstance(answer, Response):
+            return answer
+        return Response(to_json(answer), media_type="application/json")
 
     method, path = line.split()
     return Route(path, endpoint, methods=[method])

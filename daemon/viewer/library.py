@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from bandwise.daemon.attribution import summarise_model
 from bandwise.daemon.jobs.classifying import classify_files
 from bandwise.daemon.jobs.converting import convert_cube
 from bandwise.daemon.jobs.map_files import export_stored_map
@@ -91,21 +92,13 @@ class Library:
         return packet({}, true_colour(np.exp(exponents[:, None, None] * amount), grid_nm))
 
     def thumbnail(self, field: str) -> bytes:
-        return _thumbnail(path := self.field(field), read_field(path).status)
+        path = self.field(field)
+        return _thumbnail(path, read_field(path).status)
 
     def map(self, field: str, model: str | None) -> bytes:
         """The map that it got when it was taken, or a new one by another model."""
         if model:
-            loaded = load_model(self.model(model))
-            found = loaded.classify(cube := open_cube(self.field(field)))
-            maker = {
-                "name": model,
-                "verdict": loaded.card.verdict,
-                "simulated": loaded.card.simulated,
-            }
-            bands = min(len(loaded.bands), cube.shape[0])  # bare glass needs only one
-            header = {"final": True, "model": maker, "bands": bands}
-            return map_packet(header, found.classes, found.labels, found.status)
+            return self._reclassify(field, model)
         recorded = read_field(self.field(field))
         if recorded.status != "complete" or not (stored := recorded.read_map()):
             return packet({})
@@ -115,6 +108,17 @@ class Library:
             "bands": min(len(stored.model["wavelengths_nm"]), len(recorded.wavelengths_nm)),
         }
         return map_packet(header, stored.classes, stored.labels, stored.status)
+
+    def _reclassify(self, field: str, name: str) -> bytes:
+        model = load_model(self.model(name))
+        cube = open_cube(self.field(field))
+        found = model.classify(cube)
+        header = {
+            "final": True,
+            "model": summarise_model(model, name, cube.pixel_size_um).model_dump(),
+            "bands": min(len(model.bands), cube.shape[0]),  # bare glass needs only one
+        }
+        return map_packet(header, found.classes, found.labels, found.status)
 
     def spectrum(self, field: str, x: int, y: int, model: str | None) -> dict[str, Any]:
         """The spectrum at a pixel, with what the model has learned to compare it with."""
@@ -152,7 +156,7 @@ class Library:
                 export_stored_map(path, out)
             for file in out.glob("[!.]*"):
                 archive.write(file, file.name)
-            if (drawn := regions_file(self.field(field))).exists():
+            if (drawn := regions_file(path)).exists():
                 archive.write(drawn, f"{field}.annotations.geojson")
         return packed.getvalue()
 
@@ -161,14 +165,14 @@ class Library:
         for path in sorted((self.folder / "models").glob("[!.]*")):
             with suppress(ValueError, OSError):
                 report = (self.folder / "reports" / f"{path.name}.html").exists()
-                listed.append(
-                    {"name": path.name, "report": report, "verdict": load_model(path).card.verdict}
-                )
+                verdict = load_model(path).card.verdict
+                listed.append({"name": path.name, "report": report, "verdict": verdict})
         return listed
 
 
 @lru_cache(512)
 def _thumbnail(path: Path, status: str) -> bytes:
+    """`status` is in the key, since a field looks otherwise once it has ended."""
     cube, rgb = open_cube(path), np.zeros((1, 1, 3), np.uint8)
     if cube.shape[0]:
         bands, step = (

@@ -8,7 +8,7 @@ from PIL import Image
 
 from bandwise.daemon.scanning.assembly import Assembly
 from bandwise.daemon.scanning.summary import summarise, total_pixels
-from bandwise.daemon.viewer.packets import packet
+from bandwise.daemon.viewer.packets import legend_header, packet
 from bandwise.drivers.scans.plan import Plan
 
 READ_PX = 3072
@@ -37,11 +37,7 @@ def mosaic_packet(path: Path) -> bytes:
         "patient": plan.patient,
         "gaps": summarise(scan).reason,
         "model": plan.model,
-        "legend": [
-            {"name": name, "colour": colour, "status": i >= len(classes)}
-            for i, (name, colour) in enumerate(plan.legend)
-        ],
-        "counts": [*classes.values(), *no_class.values()],
+        **legend_header(plan.legend, classes, no_class),
     }
     return packet(header, np.dstack([rgb, codes - np.uint8(1)]))
 

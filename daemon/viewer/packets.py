@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from bandwise.daemon import protocol as p
-from bandwise.drivers.exports.palette import NOT_TISSUE, class_colours
-from bandwise.models.maps import STATUS_NAMES, count_pixels
+from bandwise.drivers.exports.palette import NOT_TISSUE, Legend, legend_indices, legend_of
+from bandwise.models.maps import count_pixels
 
 LIVE_PX = 1024  # about what a screen shows; the page fetches the rest when the user zooms in
 
@@ -28,17 +28,23 @@ def map_packet(
     status: NDArray[Any],
     step: int = 1,
 ) -> bytes:
-    """Each pixel is an index into the legend: the classes, and then the reasons for having none."""
-    legend = [
-        *({"name": n, "colour": c} for n, c in zip(classes, class_colours(classes), strict=True)),
-        *({"name": n, "colour": NOT_TISSUE[n], "status": True} for n in STATUS_NAMES[1:]),
-    ]
+    """Each pixel is an index into the legend."""
     pixels = count_pixels(tuple(classes), labels, status)
-    counts = [*pixels["classes"].values(), *(pixels["status"][name] for name in STATUS_NAMES[1:])]
-    labels, status = labels[::step, ::step], status[::step, ::step]
-    # Off tissue the label is -1, which cancels the 1 that the statuses there start from.
-    codes = labels.view(np.uint8) + status + (labels < 0) * np.uint8(len(classes))
-    return packet(header | {"legend": legend, "counts": counts}, codes)
+    no_class = {reason: pixels["status"][reason] for reason in NOT_TISSUE}
+    key = legend_header(legend_of(classes), pixels["classes"], no_class)
+    indices = legend_indices(classes, labels[::step, ::step], status[::step, ::step])
+    return packet(header | key, indices)
+
+
+def legend_header(
+    legend: Legend, classes: dict[str, int], no_class: dict[str, int]
+) -> dict[str, Any]:
+    """A legend, with the pixels of each class and of each reason for having none."""
+    entries = [
+        {"name": name, "colour": colour, "status": i >= len(classes)}
+        for i, (name, colour) in enumerate(legend)
+    ]
+    return {"legend": entries, "counts": [*classes.values(), *no_class.values()]}
 
 
 def event_packet(event: p.Event) -> bytes:
@@ -48,7 +54,8 @@ def event_packet(event: p.Event) -> bytes:
     pixels = event.array(event.arrays[0].name)
     step = -(-max(pixels.shape) // LIVE_PX)
     if isinstance(event, p.Map):
-        step *= 1 if event.final or step == 1 else 2
+        if step > 1 and not event.final:
+            step *= 2
         return map_packet(header, event.model.classes, event.labels, event.status, step)
     thinned = Image.fromarray(pixels).reduce(step) if step > 1 else pixels
     return packet(header, np.asarray(thinned))

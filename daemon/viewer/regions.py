@@ -43,7 +43,7 @@ def read_regions(field: Path) -> list[Region]:
 
 def save_regions(field: Path, edit: Edit, simulated: bool) -> None:
     labels = sorted({region.label for region in edit.regions})
-    colours = dict(zip(labels, class_colours(labels) if labels else [], strict=True))
+    colours = dict(zip(labels, class_colours(labels), strict=True))
     features = [
         {
             "type": "Feature",

@@ -1,4 +1,4 @@
-"""One field, from its start to its one stop.
+"""Fields, each from its start to its one stop.
 
 The rig's thread takes and checks the frames. Each then goes down two lanes at once: the analyst
 makes maps and previews, and the scribe writes to disk. The rig is free for the next field while
@@ -8,55 +8,54 @@ they finish this one.
 import logging
 import shutil
 import time
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import CancelledError
 from contextlib import closing
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
-from pathlib import Path
+from itertools import repeat
 
 from bandwise.daemon import protocol as p
 from bandwise.daemon.errors import explain
-from bandwise.daemon.worker.analysis import Mapper, Painter
+from bandwise.daemon.worker.analysis import Mapper
 from bandwise.daemon.worker.lanes import Lane
 from bandwise.daemon.worker.link import Cancellation
-from bandwise.drivers.rig.checks import FrameChecks
-from bandwise.drivers.rig.rig import Band, Frame, Rig
-from bandwise.drivers.runs.calibration import Calibration
+from bandwise.daemon.worker.pipeline import Pipeline
+from bandwise.drivers.rig.rig import Band, Frame
 from bandwise.drivers.runs.field import FieldInfo
 from bandwise.drivers.runs.recorder import Recorder
 from bandwise.models.maps import PackedMap, count_pixels
 
 SPARE_BYTES = 64 << 20
+WATCHED_FIELDS = 9  # the latest, since a field can fail after it has left the rig
 log = logging.getLogger(__name__)
-
-Record = Callable[[Path, Calibration, list[int], FieldInfo], Recorder]
-
-
-@dataclass(frozen=True)
-class Pipeline:
-    """What all fields share, until the calibration or the model changes."""
-
-    rig: Rig
-    calibration: Calibration
-    order: list[int]
-    checks: FrameChecks
-    mapper: Mapper | None
-    painter: Painter
-    record: Record
-    analyst: Lane
-    scribe: Lane
-    publish: Callable[[p.Event], None]
-    folder: Path
-    simulated: bool
-
-    def bands(self, all_bands: bool) -> list[int]:
-        return self.order if all_bands or not self.mapper else self.mapper.deployed.bands
 
 
 def stamp() -> str:
     return f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}"
+
+
+def acquire(line: Pipeline, job: str, command: p.Acquire, cancellation: Cancellation) -> None:
+    """One field after another. Raises the error of the first that fails."""
+    first_nm = line.calibration.wavelengths_nm[line.order[0]]
+    runs = deque[FieldRun](maxlen=WATCHED_FIELDS)
+    try:
+        for position_um in command.positions_um or repeat(None, command.fields):
+            cancellation.check()
+            line.rig.move(position_um)
+            line.rig.wait_for_stages()
+            run = FieldRun(line, job, command.specimen, command.patient, command.bands == "all")
+            runs.append(run)
+            run.acquire(cancellation)
+            if any(run.error for run in runs):
+                break
+            line.rig.filter.tune(first_nm)  # it settles while the stage moves, or while idle
+    finally:
+        line.drain()
+    for run in runs:
+        if run.error:
+            raise run.error
 
 
 class FieldRun:
@@ -119,7 +118,9 @@ class FieldRun:
                 glass = None
                 if line.mapper and taken == 1 and not self._all_bands:
                     glass = line.mapper.bare_glass(frame)
-                self._plan, self._taken = self._plan[:1] if glass else self._plan, taken
+                if glass:
+                    self._plan = self._plan[:1]
+                self._taken = taken
                 self._hand(line.analyst, partial(self._analyse, taken, band, frame, glass))
                 self._hand(line.scribe, partial(self._write_band, band, frame))
                 if self.error or glass:
@@ -153,12 +154,13 @@ class FieldRun:
         line, field, planned = self._line, self.info.id, len(self._plan)
         wavelength_nm = line.calibration.wavelengths_nm[band]
         line.publish(p.Band(field=field, wavelength_nm=wavelength_nm, taken=taken, planned=planned))
-        if line.mapper and (found := glass or line.mapper.push(taken, frame, taken == self._taken)):
+        newest = taken == self._taken
+        if line.mapper and (found := glass or line.mapper.push(taken, frame, wanted=newest)):
             final = bool(glass) or taken == len(line.mapper.deployed.bands)
             self._publish_map(line.mapper, found, taken, final)
         line.painter.push(taken, band, frame)
         step = line.painter.due(taken, self._plan)
-        if step == 1 or (step and taken == self._taken):
+        if step == 1 or (step and newest):
             bands, rgb = line.painter.paint(step)
             line.publish(p.Preview(field=field, bands=bands, step=step).carrying(rgb=rgb))
 
@@ -222,6 +224,6 @@ class FieldRun:
     def _ending(self) -> tuple[p.Ending, str]:
         if self.error is None:
             return "complete", ""
-        return "cancelled" if isinstance(self.error, CancelledError) else "failed", explain(
-            self.error
-        )
+        if isinstance(self.error, CancelledError):
+            return "cancelled", explain(self.error)
+        return "failed", explain(self.error)

@@ -1,5 +1,6 @@
 """Finding a field: the live view, and moves of the stage."""
 
+import math
 import time
 from collections.abc import Callable, Sequence
 
@@ -7,14 +8,16 @@ import numpy as np
 
 from bandwise.daemon import protocol as p
 from bandwise.daemon.worker.link import Cancellation
-from bandwise.drivers.rig.calibrate import FIRST_EXPOSURE_MS
+from bandwise.drivers.rig.calibrate import FIRST_EXPOSURE_MS, TARGET
 from bandwise.drivers.rig.rig import Band, Frame, Rig
 from bandwise.drivers.runs.calibration import Calibration
+from bandwise.models.sharpness import SPECK_PX, detail, stained_patches
 from bandwise.models.tissue import TISSUE_NM, nearest_band
 
 LONGEST_PX = 768
 FOCUS_PX = 256  # the side of the central square that is judged, at full resolution
 FRAME_S = 0.08
+GAMMA = 1.6
 
 
 def look(
@@ -25,14 +28,11 @@ def look(
     publish: Callable[[p.Event], None],
 ) -> None:
     """It ends by itself, so that a forgotten tab does not leave the lamp on the slide."""
-    end, saturation, step = (
-        time.monotonic() + seconds,
-        rig.saturation,
-        -(-max(rig.shape) // LONGEST_PX),
-    )
-    gamma = (255 * np.minimum(np.arange(65536) / (0.8 * saturation), 1) ** (1 / 1.6)).astype(
-        np.uint8
-    )
+    end = time.monotonic() + seconds
+    saturation = rig.saturation
+    step = -(-max(rig.shape) // LONGEST_PX)
+    brightness = np.minimum(np.arange(65536) / (TARGET * saturation), 1)
+    grey = (255 * brightness ** (1 / GAMMA)).astype(np.uint8)
     rig.filter.tune(band.wavelength_nm)
     with rig.lit():
         rig.filter.wait()
@@ -46,18 +46,16 @@ def look(
                 position_um=rig.position_um(),
                 focus_um=rig.focus_um(),
             )
-            publish(view.carrying(grey=gamma[small]))
+            publish(view.carrying(grey=grey[small]))
             time.sleep(max(0, now + FRAME_S - time.monotonic()))
 
 
 def focus_score(frame: Frame) -> float:
-    """Brenner's gradient as a share of the mean, in percent: brightness does not change it."""
+    """The contrast that autofocus seeks, in percent. Brightness does not change it."""
     top, left = (max(0, (length - FOCUS_PX) // 2) for length in frame.shape)
-    centre = frame[top : top + FOCUS_PX, left : left + FOCUS_PX].astype(np.float32)
-    energy = np.mean((centre[2:] - centre[:-2]) ** 2) + np.mean(
-        (centre[:, 2:] - centre[:, :-2]) ** 2
-    )
-    return float(100 * np.sqrt(energy / 2) / max(float(centre.mean()), 1))
+    centre = frame[top : top + FOCUS_PX, left : left + FOCUS_PX].clip(1).astype(np.float32)
+    everywhere = np.ones([length // SPECK_PX for length in centre.shape], bool)
+    return 100 * math.sqrt(detail(centre, stained_patches(everywhere)).contrast)
 
 
 def viewing_band(wavelengths_nm: Sequence[float], calibration: Calibration | None) -> Band:

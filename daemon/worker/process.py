@@ -2,6 +2,7 @@
 
 import faulthandler
 import logging
+import math
 import os
 import queue
 import signal
@@ -26,12 +27,18 @@ from bandwise.daemon.worker.link import (
     Pulse,
     Ready,
 )
+from bandwise.drivers.rig.calls import within
 from bandwise.drivers.rig.errors import DeviceError, RigError
 
 if TYPE_CHECKING:
     from bandwise.daemon.worker.station import Station
+    from bandwise.drivers.rig.rig import Rig
 
 GRACE_S = 3.0  # to close the shutter and the recording, once told to leave
+NOT_LOADED = (
+    "A device stopped answering while the rig was loading. Check each one's power and cable, "
+    "or raise rig.load_s if they are only slow."
+)
 log = logging.getLogger(__name__)
 
 
@@ -47,6 +54,8 @@ class _Worker(logging.Handler):
         self._orders = queue.SimpleQueue[Order | None]()
         self._cancellation = Cancellation()
         self._leave_by: float | None = None
+        self._load_by = math.inf
+        self._rig: Rig | None = None
         self._station: Station | None = None
 
     def run(self) -> None:
@@ -71,9 +80,22 @@ class _Worker(logging.Handler):
         self._outbox.send(Log(level=record.levelno, text=self.format(record)))
 
     def _start(self) -> None:
-        from bandwise.daemon.worker.station import Station  # slow: the pulse starts first
+        from bandwise.daemon.microscope import open_microscope  # slow: the pulse starts first
+        from bandwise.daemon.worker.station import Station
 
-        self._station = Station(self._launch, self._outbox.send, self._cancellation)
+        launch = self._launch
+        if launch.config.rig:
+            self._load_by = time.monotonic() + launch.config.rig.load_s
+        microscope = open_microscope(launch.config)
+        self._rig = microscope.rig
+        self._station = Station(
+            microscope, self._outbox.send, self._cancellation, launch.model, launch.restarted
+        )
+
+    def _hung(self) -> str | None:
+        if self._rig:
+            return self._rig.calls.hung()
+        return NOT_LOADED if time.monotonic() > self._load_by else None
 
     def _attempt(self, task: Callable[[], object]) -> None:
         outcome: dict[str, Any] = {}
@@ -118,19 +140,14 @@ class _Worker(logging.Handler):
         while self._leave_by is None or (time.monotonic() < self._leave_by and not hung):
             # This timer needs no interpreter, so it ends even an orphan whose adapter holds that.
             faulthandler.dump_traceback_later(SILENCE_S + 2 * GRACE_S, exit=True)
-            hung = self._station.rig.calls.hung() if self._station else None
+            hung = self._hung()
             self._outbox.send(Pulse(hung=hung))
             time.sleep(PULSE_S)
         # The main thread is stuck in a device. The shutter may be another one, that still answers,
         # and the field before this one may still be on its way to the disk.
-        if station := self._station:
-            _within(1, partial(station.rig.core.setShutterOpen, False))
-            _within(GRACE_S, station.drain)
-        _within(1, self._outbox.close)
+        if self._rig:
+            within(1, partial(self._rig.core.setShutterOpen, False))
+        if self._station:
+            within(GRACE_S, self._station.drain)
+        within(1, self._outbox.close)
         os._exit(1)
-
-
-def _within(seconds: float, task: Callable[[], object]) -> None:
-    thread = threading.Thread(target=task, daemon=True)
-    thread.start()
-    thread.join(seconds)

@@ -1,26 +1,23 @@
 """The rig with its calibration and its model, and the work that can be ordered of them."""
 
 import logging
-import shutil
 from collections.abc import Callable
-from contextlib import suppress
-from itertools import chain, repeat, zip_longest
 from pathlib import Path
 
 from bandwise.daemon import protocol as p
 from bandwise.daemon.errors import BAD_INPUT, explain
-from bandwise.daemon.microscope import open_microscope
-from bandwise.daemon.worker.analysis import Deployed, Mapper, Painter
-from bandwise.daemon.worker.field import FieldRun, Pipeline, stamp
+from bandwise.daemon.microscope import Microscope
+from bandwise.daemon.worker.analysis import Mapper, Painter
+from bandwise.daemon.worker.deploying import deploy
+from bandwise.daemon.worker.field import acquire, stamp
 from bandwise.daemon.worker.lanes import Lane
-from bandwise.daemon.worker.link import Cancellation, Launch, Order
+from bandwise.daemon.worker.link import Cancellation, Order
 from bandwise.daemon.worker.looking import look, move, viewing_band
-from bandwise.drivers.atomic import replacing
+from bandwise.daemon.worker.pipeline import Pipeline, band_order
 from bandwise.drivers.rig.calibrate import calibrate, stale_reason
 from bandwise.drivers.rig.checks import FrameChecks
 from bandwise.drivers.runs.calibration import Calibration, load_calibration
 from bandwise.models.colour import colour_bands
-from bandwise.models.storage import load_model
 
 WAITING_BYTES = 128 << 20  # of frames that wait for the disk
 log = logging.getLogger(__name__)
@@ -28,11 +25,18 @@ log = logging.getLogger(__name__)
 
 class Station:
     def __init__(
-        self, launch: Launch, publish: Callable[[p.Event], None], cancellation: Cancellation
+        self,
+        microscope: Microscope,
+        publish: Callable[[p.Event], None],
+        cancellation: Cancellation,
+        model: Path | None = None,
+        restarted: bool = False,
     ) -> None:
-        self._config, self._publish, self._cancellation = launch.config, publish, cancellation
-        self._microscope = open_microscope(self._config)
-        self.rig = self._microscope.rig
+        self._microscope = microscope
+        self._config = microscope.config
+        self.rig = microscope.rig
+        self._publish = publish
+        self._cancellation = cancellation
         self._measure()
         frames = WAITING_BYTES // (2 * self._shape[0] * self._shape[1])
         self._scribe = Lane("scribe", min(max(frames, 4), 64))
@@ -40,13 +44,17 @@ class Station:
         self._pipeline: Pipeline | None = None
         self._calibration = self._newest_calibration()
         try:
-            self._use_model(launch.model)
+            self._use_model(model)
         except BAD_INPUT as error:
-            if not launch.restarted:
+            if not restarted:
                 raise
             self._use_model(None)
             self.problem = f"Fields get no map until you choose a model again. {explain(error)}"
             log.error("%s", self.problem)
+
+    @property
+    def model_path(self) -> Path | None:
+        return self._deployed.path if self._deployed else None
 
     def describe(self) -> p.Station:
         return p.Station(
@@ -65,7 +73,7 @@ class Station:
             case p.Calibrate():
                 self._calibrate(order.job)
             case p.Acquire() as command:
-                self._acquire(order.job, command)
+                acquire(self._ready_for(command.bands), order.job, command, self._cancellation)
             case p.Scan() | p.Resume() as command:
                 self._scan(order.job, command)
             case p.Move() as command:
@@ -79,9 +87,8 @@ class Station:
                 self._microscope.inject(fault, band)
 
     def drain(self) -> None:
-        """Wait until every field that has left the rig is on disk and has its stop."""
-        self._analyst.drain()
-        self._scribe.drain()
+        if self._pipeline:
+            self._pipeline.drain()
 
     def close(self) -> None:
         self.rig.close()
@@ -109,31 +116,9 @@ class Station:
         return held[name]
 
     def _use_model(self, path: Path | None) -> None:
-        deployed = None
-        if path:
-            model = load_model(path)
-            bands = self._microscope.locate(model)
-            summary = p.ModelSummary(
-                name=path.name,
-                classes=model.classes,
-                wavelengths_nm=[self._config.wavelengths_nm[band] for band in bands],
-                simulated=model.card.simulated,
-                verdict=f"{model.card.verdict} {model.caveat(self._pixel_size_um)}".strip(),
-            )
-            deployed = Deployed(model, summary, bands)
-        self.model_path = self._keep(path) if path else None
-        self._deployed, self.problem = deployed, ""
+        self._deployed = deploy(path, self._microscope) if path else None
+        self.problem = ""
         self._prepare()
-
-    def _keep(self, model: Path) -> Path:
-        """A copy for the next worker, which is to use this model whatever becomes of its file."""
-        folder = self._config.folder / "model-in-use"
-        with suppress(OSError):  # on a full disk, the file itself must do
-            with replacing(folder, overwrite=True) as draft:
-                draft.mkdir()
-                shutil.copyfile(model, draft / model.name)
-            return folder / model.name
-        return model
 
     def _warm_up(self) -> None:
         """It can take minutes, so a cancel ends the wait."""
@@ -158,7 +143,7 @@ class Station:
         if not calibration or stale_reason(calibration, self.rig, self._config.wavelengths_nm):
             return
         first = deployed.bands if deployed else []
-        order = _order(first + colour_bands(calibration.wavelengths_nm), len(calibration.white))
+        order = band_order(first + colour_bands(calibration.wavelengths_nm), len(calibration.white))
         self._warm_up()
         self.rig.filter.tune(calibration.wavelengths_nm[order[0]])
         self._pipeline = Pipeline(
@@ -198,39 +183,10 @@ class Station:
         if isinstance(command, p.Scan):
             line = self._ready_for(command.bands)
             path = self._config.folder / "scans" / stamp()
-            planning.create_scan(path, planning.make_plan(command, line, self.model_path), line)
+            planning.create_scan(path, planning.make_plan(command, line), line)
             scan = Assembly(path)
         else:
             scan, line = Assembly(self._named("scans", command.scan)), self._ready_for("all")
-            planning.refuse_mixing(scan.plan, line, self.model_path)
+            planning.refuse_mixing(scan.plan, line)
             planning.refuse_unfit(scan.plan, line, scan.positions_left)
         ScanRun(line, scan, job, self._cancellation).run()
-
-    def _acquire(self, job: str, command: p.Acquire) -> None:
-        line, rig = self._ready_for(command.bands), self.rig
-        first_nm = line.calibration.wavelengths_nm[line.order[0]]
-        runs: list[FieldRun] = []
-        try:
-            for position_um in command.positions_um or repeat(None, command.fields):
-                self._cancellation.check()
-                rig.move(position_um)
-                rig.wait_for_stages()
-                run = FieldRun(line, job, command.specimen, command.patient, command.bands == "all")
-                runs = [*runs[-8:], run]
-                run.acquire(self._cancellation)
-                if any(run.error for run in runs):
-                    break
-                rig.filter.tune(first_nm)  # it settles while the stage moves, or while idle
-        finally:
-            self.drain()
-        for run in runs:
-            if run.error:
-                raise run.error
-
-
-def _order(first: list[int], bands: int) -> list[int]:
-    """The rest alternate between the spectrum's halves: a stuck filter shows in a long step."""
-    rest = [band for band in range(bands) if band not in first]
-    half = -(-len(rest) // 2)
-    mixed = chain.from_iterable(zip_longest(rest[:half], rest[half:]))
-    return [band for band in dict.fromkeys([*first, *mixed]) if band is not None]

@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 from PIL.PngImagePlugin import PngInfo
 
-from bandwise.drivers.exports.palette import NOT_TISSUE, Colour, class_colours
+from bandwise.drivers.exports.palette import Legend, legend_indices, legend_of
 
 OPACITY = 0.4
+NOT_TISSUE_ALPHAS = [0, 255, 200]  # glass, invalid, unfamiliar
 LEAST_WIDTH_PX = 480
 
 
@@ -24,15 +25,13 @@ def write_overlay(
     notes: Sequence[str],
 ) -> None:
     """`planes` are the map's labels and status. Without them, the field is drawn alone."""
-    picture, legend = Image.fromarray(rgb), list[tuple[str, Colour]]()
+    picture = Image.fromarray(rgb)
+    legend = legend_of(classes) if planes else []
     if planes:
-        labels, status = planes
-        colours = [*class_colours(classes), *NOT_TISSUE.values()]
-        legend = list(zip([*classes, *NOT_TISSUE], colours, strict=True))
-        alphas = [round(255 * OPACITY)] * len(classes) + [0, 255, 200]
-        index = np.where(status == 0, labels.view(np.uint8), status + np.uint8(len(classes) - 1))
-        tint = Image.fromarray(index)
-        tint.putpalette([v for c, a in zip(colours, alphas, strict=True) for v in (*c, a)], "RGBA")
+        alphas = [round(255 * OPACITY)] * len(classes) + NOT_TISSUE_ALPHAS
+        rgba = [(*colour, alpha) for (_, colour), alpha in zip(legend, alphas, strict=True)]
+        tint = Image.fromarray(legend_indices(classes, *planes))
+        tint.putpalette(np.ravel(rgba).tolist(), "RGBA")
         tint = tint.convert("RGBA")
         picture.paste(tint, mask=tint)
     caption = _caption(max(picture.width, LEAST_WIDTH_PX), legend, pixel_size_um, notes)
@@ -63,7 +62,7 @@ def _em(width: int) -> int:
 
 
 def _caption(
-    width: int, legend: list[tuple[str, Colour]], pixel_size_um: float | None, notes: Sequence[str]
+    width: int, legend: Legend, pixel_size_um: float | None, notes: Sequence[str]
 ) -> Image.Image:
     em = _em(width)
     font = ImageFont.load_default(em)

@@ -1,10 +1,14 @@
 """The colours of a map: Okabe and Ito's, which colour-blind readers can tell apart."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import cycle
 
+import numpy as np
+from numpy.typing import NDArray
+
 Colour = tuple[int, int, int]
+Legend = list[tuple[str, Colour]]
 
 ALARM: Colour = (230, 120, 0)
 CALM: Colour = (0, 114, 178)
@@ -41,9 +45,24 @@ def positive_class(classes: Sequence[str]) -> int:
 
 
 def class_colours(classes: Sequence[str]) -> list[Colour]:
+    if not classes:
+        return []
     positive = positive_class(classes)
     rest = sorted(
         set(range(len(classes))) - {positive}, key=lambda i: not _HEALTHY.search(classes[i])
     )
     colours = {positive: ALARM} | dict(zip(rest, cycle([CALM, *OTHERS])))
     return [colours[i] for i in range(len(classes))]
+
+
+def legend_of(classes: Sequence[str], reasons: Mapping[str, Colour] = NOT_TISSUE) -> Legend:
+    """The classes, and then the reasons for having none."""
+    return [*zip(classes, class_colours(classes), strict=True), *reasons.items()]
+
+
+def legend_indices(
+    classes: Sequence[str], labels: NDArray[np.int8], status: NDArray[np.uint8]
+) -> NDArray[np.uint8]:
+    """Each pixel's place in the legend."""
+    # Off tissue the label is -1, which cancels the 1 that the statuses there start from.
+    return labels.view(np.uint8) + status + (labels < 0) * np.uint8(len(classes))

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bandwise.drivers.exports.outlines import outlines
-from bandwise.drivers.exports.palette import class_colours
+from bandwise.drivers.exports.palette import legend_of
 
 # A run is a stretch of one class along a row. It has at most four corners, so runs bound the cost.
 MOST_RUNS = 5_000_000
@@ -69,7 +69,7 @@ def _blocks(runs: NDArray[np.intp], columns: int) -> Iterator[slice]:
 def _features(
     classes: Sequence[str], labels: NDArray[np.uint8], top: int, left: int, description: str
 ) -> Iterator[dict[str, Any]]:
-    for label, (name, colour) in enumerate(zip(classes, class_colours(classes), strict=True), 1):
+    for label, (name, colour) in enumerate(legend_of(classes, {}), 1):
         if polygons := outlines(labels == label, top, left):
             yield {
                 "type": "Feature",

@@ -1,5 +1,6 @@
 """Every call to a device goes through here, so that each fault and each hang has a name."""
 
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -42,3 +43,10 @@ class Calls:
         """For another thread to ask: a call that hangs can only be ended with its process."""
         pending = self._pending
         return pending[0] if pending and time.monotonic() > pending[1] else None
+
+
+def within(seconds: float, task: Callable[[], object]) -> None:
+    """Try a task that a hung device may never let end."""
+    thread = threading.Thread(target=task, daemon=True)
+    thread.start()
+    thread.join(seconds)

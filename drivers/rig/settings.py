@@ -96,6 +96,11 @@ class Orientation(Settings):
         turned = frame.swapaxes(0, 1) if self.transpose else frame
         return turned[:: -1 if self.flip_y else 1, :: -1 if self.flip_x else 1]
 
+    def on_stage(self, right: float, down: float) -> tuple[float, float]:
+        """A step across a frame, along the stage's x and y."""
+        x, y = (down, right) if self.transpose else (right, down)
+        return -x if self.flip_x else x, -y if self.flip_y else y
+
     def shape(self, frame_shape: tuple[int, int]) -> tuple[int, int]:
         return frame_shape[::-1] if self.transpose else frame_shape
 
@@ -144,5 +149,7 @@ class RigSettings(Settings):
     reference_frames: int = Field(8, ge=1, le=256)
     timeout_s: float = Field(5, ge=0.1, le=600)
     """How long a device may stay busy or silent."""
+    load_s: float = Field(120, ge=0.1, le=3600)
+    """How long all the devices together may take to load."""
     triggered: bool = False
     """Whether the camera's trigger output steps the filter through a sequence."""

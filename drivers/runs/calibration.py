@@ -60,6 +60,24 @@ class Calibration:
                 shutil.copyfile(self.path / file, folder / file)
 
 
+class FlatField:
+    """Turns one band's counts into transmittance, which is NaN where the lamp gives no light."""
+
+    def __init__(self, calibration: Calibration, band: int) -> None:
+        self._dark = calibration.dark
+        span = calibration.white[band] - self._dark
+        self.span: NDArray[np.float32] = np.where(span > 0, span, np.float32(np.nan))
+
+    def transmittance(
+        self,
+        frame: NDArray[np.uint16],
+        part: slice | tuple[slice, slice] = slice(None),
+        out: NDArray[np.float32] | None = None,
+    ) -> NDArray[np.float32]:
+        signal = np.subtract(frame[part], self._dark[part], out=out)
+        return np.divide(signal, self.span[part], out=signal)
+
+
 def load_calibration(path: str | Path) -> Calibration:
     """Open a stored calibration without reading its frames."""
     return Calibration(Path(path))

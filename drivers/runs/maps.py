@@ -1,6 +1,6 @@
 """A field's map, stored as the OME-Zarr labels of its image."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,10 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bandwise.drivers.atomic import replacing
+from bandwise.drivers.exports.palette import NOT_TISSUE
 from bandwise.drivers.runs.groups import METADATA, PIXELS, Record, channels, group_json, image
 from bandwise.drivers.runs.planes import Planes
-
-NOT_TISSUE = ("glass", "invalid", "unfamiliar")  # status 1, 2 and 3
 
 
 class _MapRecord(Record):
@@ -65,6 +64,6 @@ def load_map(folder: Path) -> StoredMap:
     )
 
 
-def _label_names(names: Sequence[str]) -> dict[str, Any]:
+def _label_names(names: Iterable[str]) -> dict[str, Any]:
     properties = [{"label-value": value, "name": name} for value, name in enumerate(names, 1)]
     return {"image-label": {"properties": properties, "source": {"image": "../../"}}}

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from bandwise.drivers.exports.palette import NOT_TISSUE, UNMAPPED, Colour, class_colours
+from bandwise.drivers.exports.palette import NOT_TISSUE, UNMAPPED, Legend, legend_of
 from bandwise.drivers.rig.settings import Orientation
 from bandwise.drivers.runs.groups import Record
 
@@ -40,10 +40,9 @@ class Plan(Record):
         return tuple(self.model["classes"]) if self.model else ()
 
     @property
-    def legend(self) -> list[tuple[str, Colour]]:
+    def legend(self) -> Legend:
         """The map's values from 1: the classes, and then the reasons for having none."""
-        colours = class_colours(self.classes) if self.model else []
-        return [*zip(self.classes, colours, strict=True), *NO_CLASS.items()]
+        return legend_of(self.classes, NO_CLASS)
 
     def code(self, reason: str) -> int:
         """The map's value for pixels that have no class, for this reason."""

@@ -11,6 +11,7 @@ import pytest
 import tifffile
 from PIL import Image
 
+from bandwise.daemon.attribution import summarise_model
 from bandwise.daemon.jobs import map_files, pictures
 from bandwise.daemon.jobs.classifying import classify_files
 from bandwise.daemon.jobs.converting import convert_cube
@@ -122,7 +123,7 @@ def test_a_stored_map_is_exported_as_classify_would(classify, field, model_file,
     with pytest.raises(ValueError, match="holds no map"):
         map_files.export_stored_map(copy, tmp_path / "stored")
     found = model.classify(open_cube(copy))
-    about = {"name": model_file.name, "verdict": model.card.verdict, "simulated": True}
+    about = summarise_model(model, model_file.name, None).model_dump()
     stored = StoredMap(found.classes, found.labels, found.status, found.probability_bytes(), about)
     save_map(copy / "labels", stored, None)
 

@@ -14,8 +14,9 @@ import pytest
 
 from bandwise.daemon import Client, Config, launched
 from bandwise.daemon import protocol as p
+from bandwise.daemon.microscope import open_microscope
 from bandwise.daemon.testing import QUICK
-from bandwise.daemon.worker.link import Cancellation, Launch, Order
+from bandwise.daemon.worker.link import Cancellation, Order
 from bandwise.daemon.worker.station import Station
 from bandwise.drivers import open_cube, read_field
 from bandwise.models import load_model
@@ -152,9 +153,21 @@ class TestTheWorker:
         assert "choose a model again" in client.status().problem
 
 
+def test_an_adapter_that_hangs_while_loading_ends_the_start(tmp_path, monkeypatch):
+    (tmp_path / "stuck.py").write_text("import threading\nthreading.Event().wait()\n")
+    (cfg := tmp_path / "rig.cfg").write_text("#py pyDevice,Camera,stuck,Camera\n")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    rig = {"cfg": cfg, "filter": {"device": "Filter"}, "load_s": 0.2}
+    with (
+        launched(Config(folder=tmp_path, viewer=False, rig=rig)) as daemon,
+        pytest.raises(RuntimeError, match="stopped answering while the rig was loading"),
+    ):
+        daemon.connect()
+
+
 def test_cancel_ends_a_warm_up(tmp_path):
     config, cancellation = Config(folder=tmp_path, simulator=SIMULATOR), Cancellation()
-    with closing(Station(Launch(config, None, False, "", b""), print, cancellation)) as station:
+    with closing(Station(open_microscope(config), print, cancellation)) as station:
         cold = {"ready": {"Wavelength": "never"}, "warm_up_s": PATIENCE_S}
         station.rig.filter.settings = station.rig.filter.settings.model_copy(update=cold)
         threading.Timer(0.05, cancellation.ask, ["Enough."]).start()

@@ -8,8 +8,9 @@ import pytest
 
 from bandwise.daemon import Config
 from bandwise.daemon import protocol as p
+from bandwise.daemon.microscope import open_microscope
 from bandwise.daemon.testing import QUICK
-from bandwise.daemon.worker.link import Cancellation, Launch, Order
+from bandwise.daemon.worker.link import Cancellation, Order
 from bandwise.daemon.worker.station import Station
 from bandwise.drivers import RigError
 from bandwise.drivers.rig.settings import Orientation
@@ -23,7 +24,7 @@ def station(tmp_path_factory):
     folder = tmp_path_factory.mktemp("guards")
     (folder / "fields").mkdir()
     config = Config(folder=folder, wavelengths_nm=[460, 540, 620], simulator=simulator)
-    station = Station(Launch(config, None, False, "", b""), lambda event: None, Cancellation())
+    station = Station(open_microscope(config), lambda event: None, Cancellation())
     station.do(Order("calibrate", p.Calibrate()))
     yield station
     station.close()
@@ -55,7 +56,7 @@ def test_a_rig_without_limits_is_refused(scan):
 
 def test_a_rig_that_cannot_see_eosin_is_refused(tmp_path):
     config = Config(folder=tmp_path, wavelengths_nm=[650, 700], simulator=QUICK)
-    station = Station(Launch(config, None, False, "", b""), lambda event: None, Cancellation())
+    station = Station(open_microscope(config), lambda event: None, Cancellation())
     station.do(Order("calibrate", p.Calibrate()))
     with pytest.raises(ValueError, match="to see tissue by"):
         station.do(Order("scan", p.Scan(specimens=[p.Specimen(positions_um=[(0, 0)])])))

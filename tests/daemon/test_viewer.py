@@ -6,6 +6,7 @@ import re
 import shutil
 import zipfile
 from contextlib import ExitStack
+from itertools import product
 from types import SimpleNamespace
 from urllib.parse import urlsplit
 
@@ -16,10 +17,13 @@ from scipy.ndimage import gaussian_filter
 
 from bandwise.daemon import Config, launched, protocol
 from bandwise.daemon.testing import QUICK
+from bandwise.daemon.viewer.library import Library
 from bandwise.daemon.worker.looking import focus_score
 from bandwise.drivers import read_annotations, read_field
+from bandwise.drivers.rig.settings import Orientation
 from bandwise.drivers.scans.mosaic import Mosaic
 from bandwise.drivers.scans.plan import Plan
+from bandwise.models.model import Model
 from bandwise.simulators import tissue
 from bandwise.simulators.slides import Biopsy
 
@@ -117,6 +121,22 @@ def test_the_focus_score_follows_sharpness_and_not_brightness():
     scores = [focus_score(gaussian_filter(sharp, blur)) for blur in (0, 1, 2, 4)]
     assert scores == sorted(scores, reverse=True)
     assert focus_score(sharp / 3) == pytest.approx(scores[0])
+
+
+@pytest.mark.parametrize(("transpose", "flip_x", "flip_y"), list(product((False, True), repeat=3)))
+def test_an_arrow_leads_to_what_lies_that_way_in_the_picture(transpose, flip_x, flip_y):
+    mount = Orientation(transpose=transpose, flip_x=flip_x, flip_y=flip_y)
+    frame = np.arange(25).reshape(5, 5)
+    x, y = mount.on_stage(right=2, down=-1)
+    assert mount.upright(frame)[2 + y, 2 + x] == frame[2 - 1, 2 + 2]
+
+
+def test_a_reclassified_map_carries_the_models_caveat(cohort, model_file, tmp_path, monkeypatch):
+    shutil.copytree(cohort.parent / "P001.zarr", tmp_path / "fields" / "P001.zarr")
+    monkeypatch.setattr(Model, "caveat", lambda self, size_um: f"Mind the {size_um:g} um.")
+    packet = Library(tmp_path, model_file).map("P001", model_file.name)
+    header = json.loads(packet[4 : 4 + int.from_bytes(packet[:4], "little")])
+    assert header["model"]["verdict"].endswith(" Mind the 1 um.")
 
 
 def draw_square(page, label, truth):
@@ -239,15 +259,17 @@ def test_the_whole_job_from_calibration_to_a_new_model(station, browser):
     expect(at("#gone")).to_be_hidden()
     page.click("#continuous")
     expect(at("#timing")).to_have_text("8 of 8")
+    expect(at("#fields button").nth(4)).to_be_visible()
+    expect(at("#state")).to_have_text("Acquiring")
     page.keyboard.press("Escape")
     expect(at("#state")).to_have_text("Ready")
-    expect(at("#fields button").nth(3)).to_be_visible()
     assert not faults
 
 
 def test_a_mosaic_grows_and_leads_to_its_fields(browser, model_file, tmp_path):
     chromium, expect = browser
-    config = Config(folder=tmp_path, model=model_file, simulator=QUICK | {"exposure_ms": 10})
+    simulator = QUICK | {"exposure_ms": 10, "orientation": {"transpose": True, "flip_y": True}}
+    config = Config(folder=tmp_path, model=model_file, simulator=simulator)
     specimen = protocol.Specimen(name=HOSTILE, rectangles_um=[(3000, 0, 4200, 400)])
     with launched(config) as daemon, daemon.connect() as client, chromium.new_page() as page:
         client.calibrate()
@@ -287,4 +309,6 @@ def test_a_mosaic_grows_and_leads_to_its_fields(browser, model_file, tmp_path):
         click(3300.5, 150.5)
         expect(at("#where")).to_contain_text(re.compile(r"x (3299|330[01]), y (149|15[01]),"))
         expect(at("#badge")).to_contain_text("Live")
+        page.keyboard.press("ArrowRight")  # to the right in this camera's picture, y falls
+        expect(at("#where")).to_contain_text(re.compile(r"x (3299|330[01]), y 11[789],"))
         assert not faults

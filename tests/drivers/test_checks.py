@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from spectral import envi
 
-from bandwise.daemon.worker.station import _order
+from bandwise.daemon.worker.pipeline import band_order
 from bandwise.drivers import open_cube
 from bandwise.drivers.rig.calibrate import calibrate
 from bandwise.drivers.rig.checks import FrameChecks
@@ -27,7 +27,7 @@ FAULTS = {
 
 
 def station_order(grid_nm, first=()):
-    return _order([*first, *colour_bands(grid_nm)], len(grid_nm))
+    return band_order([*first, *colour_bands(grid_nm)], len(grid_nm))
 
 
 @pytest.mark.parametrize("position_um", [(0, 0), BLANK_UM], ids=["tissue", "glass"])

@@ -80,7 +80,8 @@ export async function finish(field) {
 async function sharpen() {
   if (shown?.status !== "complete" || shown.sharp || !stage.coarse()) return;
   shown.sharp = true;
-  const turn = latestMap, [map] = await Promise.all([getPacket("map", { field: shown.id }), loadImage()]);
+  const turn = latestMap;
+  const [map] = await Promise.all([getPacket("map", { field: shown.id }), loadImage()]);
   if (turn === latestMap && map.legend && !shown.model) setMap(map);
 }
 
@@ -95,7 +96,8 @@ export async function reopen(listed) {
 }
 
 export async function loadMap(model) {
-  const turn = ++latestMap, map = await getPacket("map", { field: shown.id, model });
+  const turn = ++latestMap;
+  const map = await getPacket("map", { field: shown.id, model });
   if (turn !== latestMap) return;
   Object.assign(shown, { model, seconds: null });
   clearSpectrum(); // its class means were the last model's
@@ -113,7 +115,10 @@ async function loadImage() {
     stage.paintImage(image);
     painted = choice;
   } catch (error) {
-    if (turn === latestImage) refresh(($("show").value = painted)); // the menu names what is on screen
+    if (turn === latestImage) {
+      $("show").value = painted; // the menu names what is on screen
+      refresh();
+    }
     throw error;
   }
 }

@@ -4,8 +4,8 @@ import { $, make } from "./dom.js";
 import { changes, shown } from "./field.js";
 import { address, get } from "./server.js";
 
-const PAGE = 40;
-let turn = 0;
+const PAGE = 40, REFRESH_MS = 3000;
+let turn = 0, refreshDue = false;
 
 export const gallery = { open: () => {} };
 
@@ -29,7 +29,8 @@ function mark() {
 }
 
 export async function reloadGallery(before) {
-  const mine = ++turn, fields = await get("fields", { before });
+  const mine = ++turn;
+  const fields = await get("fields", { before });
   if (mine !== turn) return;
   if (before) $("fields").lastElementChild.remove();
   else $("fields").replaceChildren();
@@ -37,6 +38,20 @@ export async function reloadGallery(before) {
   const older = () => reloadGallery(fields.at(-1).id);
   if (fields.length === PAGE) $("fields").append(make("button", { onclick: older }, "Older"));
   mark();
+}
+
+// During a run of fields: seldom, since listing them takes time from the acquisition.
+export function refreshGallerySoon() {
+  if (refreshDue) return;
+  refreshDue = true;
+  setTimeout(async () => {
+    const showsOlder = $("fields").querySelectorAll("[data-field]").length > PAGE; // they would be lost
+    try {
+      if (!showsOlder) await reloadGallery();
+    } finally {
+      refreshDue = false;
+    }
+  }, REFRESH_MS);
 }
 
 changes.addEventListener("field", mark);

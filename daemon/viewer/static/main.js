@@ -2,7 +2,7 @@
 
 import { $, complain, press, pressed } from "./dom.js";
 import * as view from "./field.js";
-import { gallery, reloadGallery } from "./gallery.js";
+import { gallery, refreshGallerySoon, reloadGallery } from "./gallery.js";
 import { modelInUse, reloadModels, showTraining, trainingEvent } from "./models.js";
 import { reloadRegions } from "./regions.js";
 import { reloadScans, scanEnded, scanEvent, scans } from "./scans.js";
@@ -26,12 +26,18 @@ function onScreen(id) {
   const field = started.get(id);
   if (field && field !== view.shown && pressed("draw")) pin(true);
   if (!field || pinned) return null;
-  if (field !== newest && field.seq >= (newest?.seq ?? 0)) view.show((newest = field));
+  if (field !== newest && field.seq >= (newest?.seq ?? 0)) {
+    newest = field;
+    view.show(field);
+  }
   return field === view.shown ? field : null;
 }
 
 function showStatus(now) {
-  const before = status, { state, station } = (status = now), free = state === "idle" || state === "looking";
+  const before = status;
+  status = now;
+  const { state, station } = now;
+  const free = state === "idle" || state === "looking";
   $("gone").hidden = true;
   $("state").textContent = STATES[state] ?? state[0].toUpperCase() + state.slice(1);
   $("state").classList.toggle("busy", state !== "idle");
@@ -57,7 +63,9 @@ function showPlace({ position_um, focus_um }) {
 }
 
 function endLiveView() {
-  if (view.shown?.note) view.refresh(Object.assign(view.shown, { alarm: false, note: "Live view stopped" }));
+  if (!view.shown?.note) return;
+  Object.assign(view.shown, { alarm: false, note: "Live view stopped" });
+  view.refresh();
 }
 
 const handlers = {
@@ -87,6 +95,7 @@ const handlers = {
   stop(event) {
     const field = onScreen(event.field);
     started.delete(event.field);
+    refreshGallerySoon();
     if (event.status === "failed") complain(event.reason);
     // It was opened from the strip while it was still being taken.
     if (event.field === view.shown?.id && view.shown.status === "partial") return view.reopen(view.shown);
@@ -101,7 +110,10 @@ const handlers = {
     if (pressed("draw")) pin(true);
     if (pinned) return;
     const { shape, pixel_size_um } = status.station;
-    if (!view.shown?.note) view.show({ shape, pixel_size_um }, (sharpest = 0));
+    if (!view.shown?.note) {
+      sharpest = 0;
+      view.show({ shape, pixel_size_um });
+    }
     sharpest = Math.max(sharpest, event.focus);
     const alarm = event.saturated > 0.001;
     const focus = `Live · focus ${event.focus.toFixed(1)} (best ${sharpest.toFixed(1)})`;
@@ -147,7 +159,7 @@ function acquire(fields) {
   return order("acquire", { fields, bands, specimen: $("specimen").value, patient: $("patient").value });
 }
 
-// An arrow moves a quarter of a field. The live view then shows where the stage has got to.
+// An arrow moves a quarter of a field across the picture. The live view then shows where the stage has got to.
 async function move(x, y, z) {
   const { shape, pixel_size_um } = status.station, um = (pixel_size_um ?? 1) / 4;
   const step = z ? { focus_um: z * FOCUS_STEP_UM } : { position_um: [x * shape[1] * um, y * shape[0] * um] };

@@ -75,7 +75,10 @@ pointer.drag = (first) => {
   };
 };
 
-$("draw").onclick = () => render(press("draw", !pressed("draw")));
+$("draw").onclick = () => {
+  press("draw", !pressed("draw"));
+  render();
+};
 $("undo").onclick = () => {
   const field = owner;
   change(() => field === owner && history.at(-1), { undoing: true });

@@ -20,7 +20,8 @@ function paint(mosaic) {
 }
 
 async function open(scan) {
-  const mine = ++turn, mosaic = await getPacket("mosaic", { scan });
+  const mine = ++turn;
+  const mosaic = await getPacket("mosaic", { scan });
   if (mine !== turn) return;
   const { shape, pixel_size_um, simulated, specimen, patient } = mosaic;
   view.show({ scan, shape, pixel_size_um, simulated, specimen, patient });

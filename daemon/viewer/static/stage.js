@@ -129,12 +129,13 @@ stage.onpointerdown = (down) => {
   };
 };
 
-function blend() {
-  $("map").style.opacity = pressed("flick") ? $("opacity").value : 0;
+function showMap(on) {
+  press("flick", on);
+  $("map").style.opacity = on ? $("opacity").value : 0;
 }
 
-$("flick").onclick = () => blend(press("flick", !pressed("flick")));
-$("opacity").oninput = () => blend(press("flick", true));
+$("flick").onclick = () => showMap(!pressed("flick"));
+$("opacity").oninput = () => showMap(true);
 $("fit").onclick = fit;
 new ResizeObserver(() => camera.fitted && fit()).observe(stage);
-blend();
+showMap(true);
