@@ -21,12 +21,12 @@ class Entry:
     row: int
     path: Path
     patient: str
-    label: str | None
-    annotations: Path | None
-    values: Values | None
-    white: Path | None
-    dark: Path | None
-    pixel_size_um: float | None
+    label: str | None = None
+    annotations: Path | None = None
+    values: Values | None = None
+    white: Path | None = None
+    dark: Path | None = None
+    pixel_size_um: float | None = None
 
 
 @dataclass(frozen=True)

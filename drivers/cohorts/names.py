@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
 
+from bandwise.drivers.cohorts.rows import RowsError
+
 _ROUNDED_BY_EXCEL = re.compile(r"\d([.,]\d+)?e\+\d+")
 
 
@@ -29,15 +31,19 @@ def check_patients(path: Path, patients: Iterable[tuple[int, str]]) -> None:
     names: dict[tuple[str, ...], str] = {}
     for name, row in first_rows.items():
         if _ROUNDED_BY_EXCEL.fullmatch(name):
-            raise ValueError(
-                f"{path}, row {row}: patient {name!r} is a long number that a spreadsheet has "
-                "rounded. Format the column as text and enter the names again."
+            raise RowsError(
+                path,
+                [row],
+                f"patient {name!r} is a long number that a spreadsheet has rounded. "
+                "Format the column as text and enter the names again.",
             )
         twin = names.setdefault(_skeleton(name), name)
         if twin != name:
-            raise ValueError(
-                f"{path}, rows {first_rows[twin]} and {row}: {twin!r} and {name!r} may be the same "
-                "patient. Spell them alike if so, and give them clearly different names if not."
+            raise RowsError(
+                path,
+                [first_rows[twin], row],
+                f"{twin!r} and {name!r} may be the same patient. "
+                "Spell them alike if so, and give them clearly different names if not.",
             )
 
 

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from difflib import SequenceMatcher
@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TextIO
 
 from bandwise.drivers.cohorts.names import canonical
+from bandwise.drivers.cohorts.rows import name_rows
 
 _KEY_COLUMNS = {"path", "patient", "label", "annotations"}
 _MAX_HEADER_ROW = 50
@@ -76,12 +77,6 @@ class Sheet:
         """Raise one error for all the rows that share a problem, if there are any."""
         if rows:
             raise kind(f"{self.path}, {name_rows(rows)}: {problem}")
-
-
-def name_rows(numbers: Iterable[int]) -> str:
-    listed = sorted(numbers)
-    more = f" and {len(listed) - 10} more" if len(listed) > 10 else ""
-    return f"row{'s' * (len(listed) > 1)} {', '.join(map(str, listed[:10]))}{more}"
 
 
 @contextmanager

@@ -70,7 +70,7 @@ def test_round_trip(read, spectra, order, style):
         ("file\np,x,a.hdr", "needs 'path'"),
         ("500\np,,1\n,x,1", "row 3: no patient"),
         ("500\np,,1", "row 2: no label"),
-        ("500\n007,x,1\n7,x,1", "rows 2 and 3"),
+        ("500\n007,x,1\n7,x,1", "rows 2, 3"),
     ],
 )
 def test_bad_tables_are_explained(read, text, message):
