@@ -28,7 +28,8 @@ class Client:
         self, station: str | Path | Connection | None = None, timeout_s: float = 6
     ) -> None:
         self._connection = station if isinstance(station, Connection) else find(station)
-        self._timeout_s, self._token = timeout_s, self._connection.token
+        self._timeout_s = timeout_s
+        self._token = self._connection.token
         self._commands = self._connect(zmq.DEALER, self._connection.commands)
         self.missed = 0
         """How many events the daemon has dropped because this client read too slowly."""
@@ -117,7 +118,8 @@ class Client:
 
     def cancel(self) -> str | None:
         """Stop the running job and give its id. Waits for its end, but not past the time-out."""
-        job, deadline = self._ask(p.Cancel())[0].job, time.monotonic() + self._timeout_s
+        job = self._ask(p.Cancel())[0].job
+        deadline = time.monotonic() + self._timeout_s
         while job and self.status().job == job.job and time.monotonic() < deadline:
             time.sleep(0.01)
         return job.job if job else None
@@ -156,13 +158,12 @@ class Client:
         """
         with self._subscription() as (hello, stream):
             job = self.submit(command)
-            mapped, stopped = set[str](), False
+            mapped = set[str]()
+            stopped = False
             for event in self._unbroken(job, hello.seq, stream):
+                if getattr(event, "job", job) != job:
+                    continue
                 match event:
-                    case p.Start() | p.Stop() | p.Progress() | p.ScanProgress() | p.Done() if (
-                        event.job != job
-                    ):
-                        continue
                     case p.Map(final=True):
                         mapped.add(event.field)
                     case p.Stop():
@@ -252,7 +253,8 @@ class Client:
             event = p.read_event(socket.recv_multipart(copy=False))
             if last and event.session != last.session:
                 raise ConnectionError("The daemon has restarted.")
-            self.missed += event.seq - last.seq - 1 if last else 0
+            if last:
+                self.missed += event.seq - last.seq - 1
             last = p.Event(type=event.type, session=event.session, seq=event.seq)
             yield event
         doubt = " It is not running, or this key is not listed."
@@ -263,13 +265,12 @@ class Client:
 
     def _connect(self, kind: int, address: str) -> zmq.Socket[bytes]:
         socket: zmq.Socket[bytes] = zmq.Context.instance().socket(kind)
-        socket.linger, socket.rcvhwm = 0, QUEUED_EVENTS
+        socket.linger = 0
+        socket.rcvhwm = QUEUED_EVENTS
         if keys := self._connection.keys:
             socket.curve_serverkey = keys.station.encode()
-            socket.curve_publickey, socket.curve_secretkey = (
-                keys.public.encode(),
-                keys.secret.encode(),
-            )
+            socket.curve_publickey = keys.public.encode()
+            socket.curve_secretkey = keys.secret.encode()
         try:
             socket.connect(address)
         except zmq.ZMQError:

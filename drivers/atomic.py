@@ -19,7 +19,7 @@ def replacing(path: str | Path, *, overwrite: bool = False) -> Iterator[Path]:
     path = Path(path)
     _refuse_existing(path, overwrite)
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = _sibling(path)
+    draft = hidden_sibling(path)
     try:
         yield draft
         for entry in [*draft.rglob("*"), draft]:
@@ -37,7 +37,7 @@ def _refuse_existing(path: Path, overwrite: bool) -> None:
         raise FileExistsError(f"{path} already exists. Pass --overwrite to replace it.")
 
 
-def _sibling(path: Path) -> Path:
+def hidden_sibling(path: Path) -> Path:
     return path.parent / f".{secrets.token_hex(4)}.{path.name}"
 
 
@@ -48,7 +48,7 @@ def _move(draft: Path, path: Path) -> None:
     if not path.is_dir():
         draft.replace(path)
         return
-    old = path.rename(_sibling(path))  # no system renames onto a folder that has contents
+    old = path.rename(hidden_sibling(path))  # no system renames onto a folder that has contents
     try:
         draft.rename(path)
     except BaseException:

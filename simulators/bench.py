@@ -32,10 +32,12 @@ class Bench:
     def __init__(self, settings: SimulatorSettings, shutter_file: Path | None = None) -> None:
         self.slide = make_slide(settings)
         self.shape = settings.orientation.shape(self.slide.shape)
-        self._imaging, self.focus_um = Imaging(settings, self.slide.pixel_size_um), 0.0
+        self._imaging = Imaging(settings, self.slide.pixel_size_um)
+        self.focus_um = 0.0
         self._views = lru_cache(4)(self.slide.view)
         self.settle_s = settings.settle_ms / 1000
-        self.filter, self._triggered = FILTERS[settings.filter], settings.triggered
+        self.filter = FILTERS[settings.filter]
+        self._triggered = settings.triggered
         self.is_black = False
         self.sequence_nm: Iterator[float] | None = None  # what the filter's next triggers give
         self._optics = Optics(self.shape, settings.exposure_ms, [time.time_ns()])
@@ -48,12 +50,14 @@ class Bench:
         self.move(0, 0)
 
     def move(self, x_um: float, y_um: float) -> None:
-        self.position_um, self._view = (x_um, y_um), self._views(x_um, y_um)
+        self.position_um = (x_um, y_um)
+        self._view = self._views(x_um, y_um)
 
     def set_open(self, is_open: bool) -> None:
         if self.is_open and not is_open:
             self.disarm()
-        self.is_open, self._frames = is_open, 0
+        self.is_open = is_open
+        self._frames = 0
         if self._shutter_file and is_open:
             self._shutter_file.touch()
         elif self._shutter_file:
@@ -87,16 +91,21 @@ class Bench:
 
     def expose(self, out: NDArray[np.uint16], exposure_ms: float) -> None:
         """Fill `out`, and take as long as the exposure does."""
-        start, exposure_s = time.perf_counter(), exposure_ms / 1000
-        lamp = (self.is_open and not self.is_black) * (
-            0 if self.has("lamp-fails") else DRIFT if self.has("lamp-drifts") else 1
-        )
+        start = time.perf_counter()
+        exposure_s = exposure_ms / 1000
+        lamp = self._lamp()
         path_nm = [self.wavelength_nm(start + exposure_s * (i + 0.5) / STEPS) for i in range(STEPS)]
         light = [(nm, lamp * exposure_ms * path_nm.count(nm) / STEPS) for nm in set(path_nm)]
         view = self._imaging.project(self._view, self.position_um, self.focus_um)
         self._optics.render(out, view, light if lamp else [])
         self._frames += self.is_open
         time.sleep(max(0, start + exposure_s - time.perf_counter()))
+
+    def _lamp(self) -> float:
+        """The share of its usual light that reaches the slide."""
+        if not self.is_open or self.is_black or self.has("lamp-fails"):
+            return 0
+        return DRIFT if self.has("lamp-drifts") else 1
 
     def arm(self, fault: Fault, band: int) -> None:
         """The fault starts at that band of the next field, and lasts until the shutter closes."""

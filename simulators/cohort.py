@@ -50,16 +50,16 @@ def write_cohort(
     calibration = _calibrate(folder / "calibration.zarr", shape, wavelengths_nm, seed)
 
     def record(i: int) -> str:
-        diagnosis, number = diagnoses[i % len(diagnoses)], seed * 10 * MOST_PATIENTS + i
+        diagnosis = diagnoses[i % len(diagnoses)]
+        number = seed * 10 * MOST_PATIENTS + i
         _record(folder, names[i], Biopsy(number, diagnosis, effect, shape), calibration, number)
         if mixed:
             return f"{names[i]}.zarr,{names[i]},{names[i]}.png"
         return f"{names[i]}.zarr,{names[i]},{diagnosis}"
 
     rows = [f"path,patient,{'annotations' if mixed else 'label'}"]
-    for row in Parallel(-1, "threading", return_as="generator")(
-        map(delayed(record), range(patients))
-    ):
+    tasks = map(delayed(record), range(patients))
+    for row in Parallel(-1, "threading", return_as="generator")(tasks):
         rows.append(row)
         progress(len(rows) - 1, patients)
     with replacing(folder / "manifest.csv") as draft:
@@ -70,10 +70,8 @@ def write_cohort(
 def _calibrate(
     path: Path, shape: tuple[int, int], wavelengths_nm: Sequence[float], seed: int
 ) -> Calibration:
-    optics, glass = (
-        Optics(shape, EXPOSURE_MS, (seed, 0)),
-        Biopsy(0, "normal", 0, shape).view(*BLANK_UM),
-    )
+    optics = Optics(shape, EXPOSURE_MS, (seed, 0))
+    glass = Biopsy(0, "normal", 0, shape).view(*BLANK_UM)
 
     def averaged(light: list[tuple[float, float]]) -> NDArray[np.float32]:
         frames = [_frame(optics, shape, glass, light) for _ in range(REFERENCE_FRAMES)]
@@ -93,12 +91,12 @@ def _calibrate(
 
 
 def _record(folder: Path, name: str, biopsy: Biopsy, calibration: Calibration, seed: int) -> None:
-    optics, view = Optics(biopsy.shape, EXPOSURE_MS, (seed, 1)), biopsy.view(0, 0)
+    optics = Optics(biopsy.shape, EXPOSURE_MS, (seed, 1))
+    view = biopsy.view(0, 0)
     info = FieldInfo(id=name, patient=name, pixel_size_um=biopsy.pixel_size_um, simulated=True)
     recorder = Recorder(folder / f"{name}.zarr", calibration, range(len(calibration.white)), info)
-    for band, light in enumerate(
-        zip(calibration.wavelengths_nm, calibration.exposures_ms, strict=True)
-    ):
+    lights = zip(calibration.wavelengths_nm, calibration.exposures_ms, strict=True)
+    for band, light in enumerate(lights):
         recorder.write_band(band, _frame(optics, biopsy.shape, view, [light]))
     recorder.finish("complete")
     if biopsy.diagnosis == "mixed":

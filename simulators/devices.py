@@ -69,7 +69,8 @@ class Camera(_OnBench, unicore.SimpleCameraDevice):
             os.kill(os.getpid(), getattr(signal, "SIGKILL", signal.SIGTERM))
         if self.bench.has("sigterm") or self.bench.has("cancel"):
             signal.raise_signal(signal.SIGINT if self.bench.has("cancel") else signal.SIGTERM)
-        stale, dropped = self.bench.has("camera-stale"), self.bench.has("camera-drops")
+        stale = self.bench.has("camera-stale")
+        dropped = self.bench.has("camera-drops")
         # In a sequence, the core can hand out the last frame's buffer again.
         repeat = self._last.copy() if stale and self._last is not None else None
         self.bench.expose(buffer, self._exposure_ms)
@@ -88,7 +89,8 @@ class Filter(_OnBench, unicore.GenericDevice):
         super().__init__(bench)
         self._kind = kind = self.bench.filter
         self._value = dict(kind.table).get(550, 550.0)
-        self._bandwidth, self._warm_at = "Wide", time.monotonic() + kind.warm_up_s
+        self._bandwidth = "Wide"
+        self._warm_at = time.monotonic() + kind.warm_up_s
         self._sequence_nm: list[float] = []
         self.register_property(
             kind.property,
@@ -143,7 +145,8 @@ class Filter(_OnBench, unicore.GenericDevice):
         return "Ready" if time.monotonic() >= self._warm_at else "Warm Up"
 
     def _widen(self, bandwidth: str) -> None:
-        self._bandwidth, self.bench.is_black = bandwidth, bandwidth == "Black"
+        self._bandwidth = bandwidth
+        self.bench.is_black = bandwidth == "Black"
 
     def _kept(self, value: float) -> float:
         return float(value) // 1 if self._kind.integer or self._kind.truncates else float(value)

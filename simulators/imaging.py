@@ -15,7 +15,8 @@ MOST_BLUR_PX = 40.0
 
 class Imaging:
     def __init__(self, settings: SimulatorSettings, pixel_size_um: float | None) -> None:
-        self._settings, self._pixel_size_um = settings, pixel_size_um or 1
+        self._settings = settings
+        self._pixel_size_um = pixel_size_um or 1
         self._last: tuple[Amounts, float, Amounts] | None = None
 
     def height_um(self, position_um: tuple[float, float]) -> float:

@@ -30,7 +30,8 @@ def unmixed(light: NDArray[np.float32]) -> NDArray[np.float32]:
 def _table() -> NDArray[np.float64]:
     """Damped Gauss-Newton steps, since a channel's density is not linear in the amounts."""
     wanted = density(np.square(np.indices((LEVELS,) * 3).reshape(3, -1).T / (LEVELS - 1)))
-    curves, to_rgb = absorbances(GRID_NM), mixing(GRID_NM)
+    curves = absorbances(GRID_NM)
+    to_rgb = mixing(GRID_NM)
     amounts = np.zeros_like(wanted)
     for _ in range(20):
         passed = 10 ** -(amounts @ curves)

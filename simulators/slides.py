@@ -52,10 +52,15 @@ class Biopsy(Slide):
     def __init__(
         self, patient: int, diagnosis: Diagnosis, effect: float, shape: tuple[int, int]
     ) -> None:
-        self._patient, self.diagnosis, self._effect = patient, diagnosis, effect
-        self.shape, self.pixel_size_um, self.simulated = shape, tissue.PIXEL_SIZE_UM, True
+        self._patient = patient
+        self.diagnosis = diagnosis
+        self._effect = effect
+        self.shape = shape
+        self.pixel_size_um = tissue.PIXEL_SIZE_UM
+        self.simulated = True
         rng = np.random.default_rng([patient, 1])
-        thickness, ratio = rng.lognormal(0, 0.15), rng.uniform(0.57, 0.89) / 0.73
+        thickness = rng.lognormal(0, 0.15)
+        ratio = rng.uniform(0.57, 0.89) / 0.73
         self._strength = thickness * np.array([ratio**0.5, ratio**-0.5])
         self._batch_nm = rng.normal(0, 1, 2)
 
@@ -103,7 +108,8 @@ class _Measured(Slide):
     def __init__(self, cube: Cube) -> None:
         require_complete(cube)
         self.shape = cube.shape[1], cube.shape[2]
-        self.pixel_size_um, self.simulated = cube.pixel_size_um, cube.simulated
+        self.pixel_size_um = cube.pixel_size_um
+        self.simulated = cube.simulated
 
     def _in_view(self, planes: Sequence[Amounts], x_um: float, y_um: float) -> Amounts:
         rows, columns = self.shape
@@ -125,7 +131,8 @@ class Replay(_Measured):
 
     def __init__(self, cube: Cube) -> None:
         super().__init__(cube)
-        self._cube, self.range_nm = cube, (cube.wavelengths_nm[0], cube.wavelengths_nm[-1])
+        self._cube = cube
+        self.range_nm = (cube.wavelengths_nm[0], cube.wavelengths_nm[-1])
         self._band = lru_cache(max(2, (1 << 28) // (cube.shape[1] * cube.shape[2])))(self._read)
         self._band(0)  # a cube that does not say what it holds is refused now
 

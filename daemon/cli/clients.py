@@ -24,9 +24,10 @@ def calibrate(station: Station = None) -> Result:
     with daemon.Client(station) as client, bars() as bar:
         *_, done = follow(client, Calibrate(), bar)
         assert isinstance(done, Done)
-        name = (rig := client.status().station) and rig.calibration
+        rig = client.status().station
     if done.status != "complete":
         return Result({"status": done.status}, "Calibration was cancelled.", 1)
+    name = rig.calibration if rig else None
     return Result({"status": done.status, "calibration": name}, f"Calibrated: {name}")
 
 
@@ -47,7 +48,7 @@ def acquire(
     with daemon.Client(station) as client, bars() as bar:
         if model:
             client.use_model(model)
-        used = (rig := client.status().station) and rig.model
+        used = client.status().model
         *stops, done = (e for e in follow(client, command, bar) if isinstance(e, Stop | Done))
     taken = [stop.summary() for stop in stops if isinstance(stop, Stop)]
     lines = [f"{describe_field(field)}\n  {field['path']}" for field in taken]
@@ -76,7 +77,8 @@ def status(station: Station = None) -> Result:
         now = client.status()
     lines = [f"State: {now.state}. {now.problem}".strip(), f"Folder: {now.folder}"]
     if rig := now.station:
-        kind, (rows, columns) = "simulated" if rig.simulated else "real", rig.shape
+        kind = "simulated" if rig.simulated else "real"
+        rows, columns = rig.shape
         lines += [
             f"Rig: {kind}, {rows} x {columns} pixels, {len(rig.wavelengths_nm)} bands",
             f"Calibration: {rig.calibration or 'none'}",
@@ -95,10 +97,12 @@ def watch(
     from bandwise.daemon import protocol as p
 
     seen: list[dict[str, Any]] = []
-    state, since = "", 0
+    state = ""
+    since = 0
     with daemon.Client(station) as client, suppress(KeyboardInterrupt):
         for event in client.events():
-            line, since = "", since or event.seq
+            line = ""
+            since = since or event.seq
             match event:
                 case p.Heartbeat(status=now) if now.state != state:
                     line = state = now.state
@@ -106,9 +110,8 @@ def watch(
                     line = f"{event.field}: started, {len(event.wavelengths_nm)} bands"
                 case p.Map():
                     kind = "final" if event.final else "provisional"
-                    line = (
-                        f"{event.field}: {kind} map from {event.bands} bands. {event.model.verdict}"
-                    )
+                    verdict = event.model.verdict
+                    line = f"{event.field}: {kind} map from {event.bands} bands. {verdict}"
                 case p.ScanProgress():
                     line = describe_progress(event)
                 case p.Stop():

@@ -5,13 +5,16 @@ import threading
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from bandwise.daemon.cli.clients import describe_field, follow
 from bandwise.daemon.cli.options import Bands, Size, parse_size
 from bandwise.daemon.cli.output import Result, bars
+
+if TYPE_CHECKING:
+    from bandwise.daemon.config import Config
 
 SERVED_SIZE = "1024x1024"
 
@@ -47,10 +50,11 @@ def demo(
             list(run(client, Calibrate()))
             if fault:
                 client.inject(fault)
+            assert settings.simulator
             taken = [
                 take_field(client, run, settings.simulator, i, bands, out) for i in range(fields)
             ]
-            used = (rig := client.status().station) and rig.model
+            used = client.status().model
 
     lines = [f"Model: {used.verdict}" if used else "No model, so no maps: pass --model."]
     for field in taken:
@@ -117,7 +121,7 @@ def keys(
 
 def _simulated(
     folder: Path, model: Path | None, size: str, replay: Path | None, triggered: bool = False
-) -> Any:
+) -> "Config":
     from bandwise.daemon.config import Config
 
     rows, columns = parse_size(size)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
 from typer import Argument, Option
 
@@ -74,6 +74,14 @@ def simulate(
     return Result(data, f"Wrote {patients} simulated patients: {manifest}")
 
 
+class Training(NamedTuple):
+    data: Path
+    load: Callable[..., "Cohort"]
+    """Reads the cohort as some recipes need it."""
+    recipe: Callable[..., "Recipe"]
+    """Gives the recipe for a family of features."""
+
+
 def _training(
     data: Data,
     max_bands: MaxBands = None,
@@ -85,8 +93,7 @@ def _training(
     vary_stains: VaryStains = False,
     backbone: Backbone = "facebook/dinov2-small",
     seed: o.Seed = 0,
-) -> tuple[Path, Callable[..., "Cohort"], Callable[..., "Recipe"]]:
-    """The cohort's file, how to read it for some recipes, and the recipe for a feature family."""
+) -> Training:
     from bandwise.daemon.jobs.cohort import load_cohort
     from bandwise.models.architecture.backbone import open_backbone
     from bandwise.models.card import Recipe
@@ -105,12 +112,12 @@ def _training(
         vary_stains=vary_stains,
         seed=seed,
     )
-    return data, load, recipe
+    return Training(data, load, recipe)
 
 
 @o.groups(training=_training, cubes=o.cube_options, cores=parallel)
 def train(
-    training: Any,
+    training: Training,
     cubes: dict[str, Any],
     cores: AbstractContextManager[None],
     out: Annotated[Path, Option(help="The model file to write.")],
@@ -125,7 +132,8 @@ def train(
 
     data, load, recipe = training
     with _writing(out, data, overwrite) as draft, cores, bars() as bar:
-        cohort = load([chosen := recipe(features=features)], progress=bar("Reading cubes"), **cubes)
+        chosen = recipe(features=features)
+        cohort = load([chosen], progress=bar("Reading cubes"), **cubes)
         model = train_cohort(cohort, chosen, draft, bar("Validating"))
     facts, text = describe_model(model)
     facts |= {"path": str(out), "skipped_objects": cohort.skipped_objects}
@@ -134,7 +142,7 @@ def train(
 
 @o.groups(training=_training, cubes=o.cube_options, cores=parallel)
 def evaluate(
-    training: Any,
+    training: Training,
     cubes: dict[str, Any],
     cores: AbstractContextManager[None],
     features: Annotated[

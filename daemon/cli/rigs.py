@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from bandwise.daemon.cli.options import Overwrite
 from bandwise.daemon.cli.output import Result, bars
 
 STATION = Path("station.toml")
@@ -17,7 +18,7 @@ def init(
     ] = None,
     out: Annotated[Path, Option(help="The configuration to write.")] = STATION,
     filter: Annotated[str | None, Option(help="The tunable filter's label in the .cfg.")] = None,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace an existing file.")] = False,
+    overwrite: Overwrite = False,
 ) -> Result:
     """Write a commented configuration for a rig."""
     from bandwise.daemon.jobs.setup import write_config

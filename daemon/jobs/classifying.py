@@ -25,7 +25,9 @@ def classify_files(
     progress: Callable[[int, int], None],
 ) -> dict[str, Any]:
     """A cube that cannot be classified gets an `error`, and does not stop the others."""
-    model, table, out = load_model(model_file), AreaTable(out), out.absolute()
+    model = load_model(model_file)
+    table = AreaTable(out)
+    out = out.absolute()
     task = delayed(_classify_file)
     tasks = (
         task(path.absolute(), options, model, model_file.name, out / name, overwrite, name in table)
@@ -51,7 +53,9 @@ def classify_files(
 def _distinct_names(paths: Sequence[Path]) -> list[str]:
     """Scanners often give every cube the same name, in a folder of its own."""
     stems = [field_name(path) for path in paths]
-    counts, names, taken = Counter(stem.casefold() for stem in stems), [], set()
+    counts = Counter(stem.casefold() for stem in stems)
+    names = []
+    taken = set()
     for path, stem in zip(paths, stems, strict=True):
         name = stem if counts[stem.casefold()] == 1 else f"{path.resolve().parent.name}-{stem}"
         while name.casefold() in taken:

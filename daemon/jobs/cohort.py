@@ -22,7 +22,8 @@ from bandwise.models.tissue import Pooling
 
 SAMPLES = 40_000  # in all, shared among the images
 SAMPLES_PER_CLASS = (50, 4000)  # of one image
-WINDOW_PX, NUCLEI_WINDOW_PX = 15, 31
+WINDOW_PX = 15
+NUCLEI_WINDOW_PX = 31
 FEW_BANDS = 4
 MOST_CLASSES = 32
 
@@ -98,7 +99,8 @@ def load_cohort(
 def _from_table(table: Table) -> Cohort:
     classes, label = np.unique(table.labels, return_inverse=True)
     patients, patient = np.unique(table.patients, return_inverse=True)
-    spectra, each = table.spectra, np.arange(len(label))
+    spectra = table.spectra
+    each = np.arange(len(label))
     # A few rounded numbers match by chance, so then only whole patients are compared.
     few = len(table.positions) <= FEW_BANDS
     groups = [each[patient == who] for who in range(len(patients))] if few else each[:, None]

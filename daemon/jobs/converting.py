@@ -30,7 +30,8 @@ def convert_cube(
     **options: Any,
 ) -> dict[str, Any]:
     """`out`'s suffix decides the format. `options` are those of `open_cube`."""
-    files, cube = _files(out), open_cube(source, **options)
+    files = _files(out)
+    cube = open_cube(source, **options)
     require_complete(cube)
     refuse_inputs(files, filter(None, [source, options.get("white"), options.get("dark")]))
     with replacing_together(files, overwrite) as drafts:
@@ -58,7 +59,8 @@ def _files(out: Path) -> list[Path]:
 
 
 def _write_colour(path: Path, cube: Cube) -> dict[str, Any]:
-    rgb, step = picture(cube), picture_step(cube)
+    rgb = picture(cube)
+    step = picture_step(cube)
     write_picture(path, rgb, describe("true colour", cube.simulated), cube.simulated)
     warning = f"The picture is 1/{step} of the cube's width and height." if step > 1 else None
     return {"content": "true-colour", "shape": rgb.shape[:2], "warning": warning}
@@ -91,9 +93,9 @@ def _spectra(
     if cube.rgb and to_nm:
         raise ValueError(f"{cube.path} is a photograph. Resampling needs a cube of narrow bands.")
     resample = Resampler(cube.wavelengths_nm, to_nm or [*cube.wavelengths_nm], str(cube.path))
-    notes = (
-        [f"Resampled from {cube.shape[0]} bands."] if to_nm else ["From a photograph."] * cube.rgb
-    )
+    notes = ["From a photograph."] if cube.rgb else []
+    if to_nm:
+        notes.append(f"Resampled from {cube.shape[0]} bands.")
     heading = Heading(
         channels=[f"{nm:g} nm" for nm in resample.wavelengths_nm],
         shape=cube.shape[1:],

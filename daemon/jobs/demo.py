@@ -18,7 +18,7 @@ from bandwise.models.storage import load_model
 from bandwise.simulators.settings import SimulatorSettings
 
 PATIENTS = 12
-FIELD_STEP_UM = 512.0
+OFFSETS_UM = (0.0, 512.0, -512.0)
 
 Follow = Callable[[Client, p.Work], Iterator[p.Event]]
 """Runs a job as `Client.run` does, showing its progress."""
@@ -50,8 +50,8 @@ def take_field(
 ) -> dict[str, Any]:
     """Acquire one field of the slide, draw it, and compare it with the truth."""
     # Fields lie on a grid of three by three, the middle first. A replayed cube is one field.
-    steps = [(0, 1, -1)[i % 3] * (simulator.replay is None) for i in (number, number // 3)]
-    position_um = steps[0] * FIELD_STEP_UM, steps[1] * FIELD_STEP_UM
+    row, column = divmod(0 if simulator.replay else number % 9, 3)
+    position_um = OFFSETS_UM[column], OFFSETS_UM[row]
     events = {e.type: e for e in follow(client, p.Acquire(bands=bands, positions_um=[position_um]))}
     start, stop, preview, found = (events.get(kind) for kind in ("start", "stop", "preview", "map"))
     assert isinstance(stop, p.Stop)
@@ -66,7 +66,8 @@ def take_field(
     overlay = out / f"{stop.field}.png"
     notes = ["Replayed on a simulated microscope." if simulator.replay else "Simulated tissue."]
     if isinstance(found, p.Map):
-        planes, notes = (found.labels, found.status), [*notes, found.model.verdict]
+        planes = found.labels, found.status
+        notes.append(found.model.verdict)
         write_overlay(overlay, preview.rgb, found.model.classes, planes, start.pixel_size_um, notes)
         if simulator.replay is None:
             result["agreement"] = _agreement(found, simulator, position_um)

@@ -14,7 +14,8 @@ Description = tuple[dict[str, Any], str]
 def describe_model(model: "Model") -> Description:
     from bandwise.models.architecture.model import ArchitectureModel
 
-    card, needed = model.card, model.wavelengths_nm[model.bands].tolist()
+    card = model.card
+    needed = model.wavelengths_nm[model.bands].tolist()
     facts = card.model_dump(mode="json") | {
         "kind": "model",
         "validated": card.strong is not None,
@@ -27,7 +28,8 @@ def describe_model(model: "Model") -> Description:
     }
     backbone = []
     if isinstance(model, ArchitectureModel):
-        reader, spectral = model.reader, len(model.weights) * (card.recipe.features == "both")
+        reader = model.reader
+        spectral = len(model.weights) * (card.recipe.features == "both")
         facts["features"] = len(reader.probe) + spectral
         facts["backbone"] = {"name": reader.backbone, "sha256": reader.sha256}
         backbone = [f"Backbone: {reader.backbone} (SHA-256 {reader.sha256[:12]})"]
@@ -44,7 +46,8 @@ def describe_model(model: "Model") -> Description:
 
 
 def describe_cube(cube: Cube) -> Description:
-    grid_nm, (bands, rows, columns) = cube.wavelengths_nm.tolist(), cube.shape
+    grid_nm = cube.wavelengths_nm.tolist()
+    bands, rows, columns = cube.shape
     facts: dict[str, Any] = {
         "kind": "cube",
         "shape": cube.shape,

@@ -72,14 +72,16 @@ def examine(config: Config, watch: Callable[["Rig"], None] = lambda rig: None) -
     from bandwise.drivers.rig.settling import Step
     from bandwise.models.storage import load_model
 
-    grid_nm, name = config.wavelengths_nm, "devices"
+    grid_nm = config.wavelengths_nm
+    name = "devices"
     try:
         microscope = load_devices(config)
         with closing(microscope.rig) as rig:
             watch(rig)
             yield Check("adapters", True, f"All load, with device interface {core_interface()}.")
             rows, columns = rig.shape
-            camera, shutter = rig.core.getCameraDevice(), rig.core.getShutterDevice()
+            camera = rig.core.getCameraDevice()
+            shutter = rig.core.getShutterDevice()
             yield Check(name, True, f"{camera} ({rows} x {columns}), {shutter} and the filter.")
             name = "disk"
             yield _disk(config, 2 * rows * columns * (len(grid_nm) + 2))
@@ -92,15 +94,15 @@ def examine(config: Config, watch: Callable[["Rig"], None] = lambda rig: None) -
             with rig.lit():
                 exposures_ms = list(band_exposures(rig, grid_nm, dark))
                 shortest_ms = min(exposures_ms)
-                yield Check(
-                    name, True, f"Exposures of {shortest_ms:g} to {max(exposures_ms):g} ms."
-                )
+                longest_ms = max(exposures_ms)
+                yield Check(name, True, f"Exposures of {shortest_ms:g} to {longest_ms:g} ms.")
                 if len(grid_nm) > 1:
                     name = "filter"
                     step = Step(rig, grid_nm, shortest_ms)
                     between = " and ".join(f"{nm:g}" for nm in step.ends)
                     yield Check(name, True, f"The light differs between {between} nm.")
-                    name, set_ms = "settling", rig.settings.filter.settle_ms
+                    name = "settling"
+                    set_ms = rig.settings.filter.settle_ms
                     yield _settling(step.settling_ms(set_ms), set_ms)
             if rig.settings.triggered:
                 name = "triggers"

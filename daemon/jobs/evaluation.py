@@ -93,7 +93,8 @@ class Evaluation:
             f"positive class: {cohort.samples.classes[self.positive]}; 95% intervals"
         ]
         for family in self.families:
-            strong, weak = family.strong, family.weak.headline.balanced_accuracy.value
+            strong = family.strong
+            weak = family.weak.headline.balanced_accuracy.value
             headings = ("balanced accuracy", "sensitivity", "specificity", "AUC")
             table = [("", *headings)] + [
                 (f"per {name}", *(str(estimate) for _, estimate in strong.levels[level]))
@@ -119,7 +120,8 @@ def evaluate(
     curves: bool = False,
     progress: Progress | None = None,
 ) -> Evaluation:
-    samples, classes = cohort.samples, cohort.samples.classes
+    samples = cohort.samples
+    classes = cohort.samples.classes
     cohort.require_unseen_patients()
     if positive is not None and canonical(positive) not in classes:
         raise ValueError(f"--positive must be one of: {', '.join(classes)}.")
@@ -144,7 +146,8 @@ def evaluate(
     )
     families = []
     for recipe, caps in zip(recipes, capped, strict=True):
-        strong, weak = next(validations), next(validations)
+        strong = next(validations)
+        weak = next(validations)
         curve = {n: next(validations) for n in caps} if caps else {strong.exposures: strong}
         better = beats_chance(strong.headline.balanced_accuracy, len(classes))
         families.append(Family(recipe, strong, weak, better, curve if curves else {}))

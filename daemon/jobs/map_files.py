@@ -84,7 +84,8 @@ def export_map(
         warning = None
         if runs.sum() > MOST_RUNS:
             warning = f"The map of {cube.path} is too speckled to outline, so it has no regions."
-            runs, description = runs[:0], f"{description} {warning}"
+            runs = runs[:0]
+            description = f"{description} {warning}"
         labels = partial(raster.read, 0)
         write_regions(geojson, maker.classes, labels, runs, cube.shape[2], description)
     return {
@@ -118,7 +119,9 @@ def _fill(
 ) -> tuple[dict[str, dict[str, int]], NDArray[np.intp], tuple[NDArray[Any], NDArray[Any]]]:
     """Store the map. Gives its counts, each row's runs, and the overlay's labels and status."""
     pixels = defaultdict[str, Counter[str]](Counter)
-    runs, labels, status = [], [], []
+    runs = []
+    labels = []
+    status = []
     for part in parts:
         from_one = (part.labels + 1).view(np.uint8)  # viewers draw label 0 as clear
         raster.write(part.rows, [from_one, part.status, *part.probability])

@@ -22,7 +22,9 @@ def thinned(rows: slice, step: int) -> tuple[slice, slice]:
 
 def picture(cube: Cube, step: int | None = None) -> NDArray[np.uint8]:
     """True colour; of a photograph, its own colours."""
-    grid_nm, step, parts = cube.wavelengths_nm, step or picture_step(cube), []
+    grid_nm = cube.wavelengths_nm
+    step = step or picture_step(cube)
+    parts = []
     bands = colour_bands(grid_nm)
     for strip in strips(cube.shape[1], len(bands) * cube.shape[2]):
         sampled = cube.transmittance(bands, strip.rows)[:, *thinned(strip.rows, step)]

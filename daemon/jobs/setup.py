@@ -59,7 +59,8 @@ def write_config(
     elif filter_label:
         raise ValueError("--filter names a device in a .cfg. Give the .cfg too.")
     else:
-        text, found = STATION.format(grid=GRID) + SIMULATOR, {"devices": {}, "todo": []}
+        text = STATION.format(grid=GRID) + SIMULATOR
+        found = {"devices": {}, "todo": []}
     with replacing(out, overwrite=overwrite) as draft:
         draft.write_text(text, encoding="utf-8")
     return {"path": str(out), "simulated": not cfg, "preset": None} | found
@@ -67,7 +68,8 @@ def write_config(
 
 def _for_rig(path: Path, filter_label: str | None, folder: Path) -> tuple[str, dict[str, Any]]:
     cfg = read_cfg(path)
-    device, roles = cfg.filter(filter_label), {role: cfg.role(role) for role in ROLES}
+    device = cfg.filter(filter_label)
+    roles = {role: cfg.role(role) for role in ROLES}
     found = {role.lower(): label for role, label in roles.items()} | {"filter": device.label}
     nosepiece = roles.pop("Nosepiece")
     if "\ufffd" in f"{device.label}{nosepiece}":
@@ -81,7 +83,8 @@ def _for_rig(path: Path, filter_label: str | None, folder: Path) -> tuple[str, d
     ]
     if device.preset in NEED_A_TABLE:
         todo.append(f"{'Check' if table else 'Fill in'} the filter's table of wavelengths.")
-    path, simulated = path.absolute(), device.library.startswith("bandwise.simulators")
+    path = path.absolute()
+    simulated = device.library.startswith("bandwise.simulators")
     text = STATION.format(grid=[nm for nm, _ in table] or GRID) + RIG.format(
         cfg=_quoted((path.relative_to(folder) if path.is_relative_to(folder) else path).as_posix()),
         roles="\n".join(f"#   {k}: {_quoted(v) if v else 'not found'}" for k, v in roles.items()),

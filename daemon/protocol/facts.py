@@ -44,6 +44,10 @@ class Status(Message):
     field: str | None
     station: Station | None
 
+    @property
+    def model(self) -> ModelSummary | None:
+        return self.station.model if self.station else None
+
 
 class Finding(Message):
     """A field of a scan, and how much of the suspected class it holds."""

@@ -16,7 +16,8 @@ WORST = 8
 
 
 def write_report(evaluation: Evaluation, path: Path) -> None:
-    cohort, first = evaluation.cohort, evaluation.families[0]
+    cohort = evaluation.cohort
+    first = evaluation.families[0]
     drawings = {
         draw.__name__: partial(draw, evaluation)
         for draw in (plots.roc, plots.calibration, plots.exposures, plots.spectra)

@@ -42,7 +42,8 @@ def roc(evaluation: Evaluation, axes: Axes) -> None:
         held_out = family.strong.held_out
         repeat, sample = np.nonzero(held_out.classified)
         chance = held_out.probability[repeat, sample, evaluation.positive]
-        sick, weight = samples.label[sample] == evaluation.positive, samples.weights()[sample]
+        sick = samples.label[sample] == evaluation.positive
+        weight = samples.weights()[sample]
         both = sick.any() and not sick.all()  # all of one side may have been unfamiliar
         false, true = roc_curve(sick, chance, sample_weight=weight)[:2] if both else ([], [])
         axes.plot(false, true, label=family.recipe.features)
@@ -81,10 +82,10 @@ def exposures(evaluation: Evaluation, axes: Axes) -> None:
 
 
 def spectra(evaluation: Evaluation, axes: Axes) -> None:
-    samples, lines = evaluation.cohort.samples, []
-    for i, (mean, rgb) in enumerate(
-        zip(samples.class_means(), class_colours(samples.classes), strict=True)
-    ):
+    samples = evaluation.cohort.samples
+    lines = []
+    colours = class_colours(samples.classes)
+    for i, (mean, rgb) in enumerate(zip(samples.class_means(), colours, strict=True)):
         colour = "#{:02x}{:02x}{:02x}".format(*rgb)
         quartiles = np.quantile(samples.spectra[samples.label == i], [0.25, 0.75], axis=0)
         axes.fill_between(samples.wavelengths_nm, *quartiles, color=colour, alpha=0.15, linewidth=0)
@@ -94,7 +95,8 @@ def spectra(evaluation: Evaluation, axes: Axes) -> None:
 
 
 def atoms(evaluation: Evaluation, classifier: Classifier, axes: Axes) -> None:
-    grid, shown = evaluation.cohort.samples.wavelengths_nm, classifier.weights[:16]
+    grid = evaluation.cohort.samples.wavelengths_nm
+    shown = classifier.weights[:16]
     for rank, atom in enumerate(shown, 1):
         used = np.flatnonzero(atom)
         height = 0.42 * atom[used] / np.abs(atom).max()

@@ -24,8 +24,11 @@ class Assembly:
     """A scan's folder."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self.plan = path, Plan.of(path)
-        self.tiling, self.journal, self.mosaic = tiling_of(self.plan), Journal(path), Mosaic(path)
+        self.path = path
+        self.plan = Plan.of(path)
+        self.tiling = tiling_of(self.plan)
+        self.journal = Journal(path)
+        self.mosaic = Mosaic(path)
 
     @property
     def positions_left(self) -> int:
@@ -40,7 +43,8 @@ class Assembly:
 
     def add_field(self, visit: Visit) -> None:
         """From its recording, so that one found after a crash goes the same way as any other."""
-        path, codes = self.recording(visit.field), self._all("unclassified")
+        path = self.recording(visit.field)
+        codes = self._all("unclassified")
         if found := read_field(path).read_map():
             from_one = 1 + legend_indices(found.classes, found.labels, found.status)
             codes = self.plan.orientation.upright(from_one)
@@ -74,7 +78,8 @@ class Assembly:
 
     def _place(self, visit: Visit, codes: Bytes, rgb: Bytes | None) -> None:
         """`codes` are upright, and `rgb` is as the camera gave it."""
-        own, (top, left) = self.tiling.owned(visit.index), self.tiling.corners[visit.index].tolist()
+        own = self.tiling.owned(visit.index)
+        top, left = self.tiling.corners[visit.index].tolist()
         upright = None if rgb is None else self.plan.orientation.upright(rgb)
         self.mosaic.write(Tile(top, left, own, codes, upright))
         counted = codes * own

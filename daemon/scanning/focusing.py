@@ -26,7 +26,8 @@ class Focus(NamedTuple):
 
 class Focuser:
     def __init__(self, rig: Rig, surveyor: Surveyor) -> None:
-        self._rig, self._surveyor = rig, surveyor
+        self._rig = rig
+        self._surveyor = surveyor
         self.surface = FocusSurface(rig.focus_um() or 0)
         self._typical: list[float] = []
 
@@ -37,12 +38,14 @@ class Focuser:
 
     def focus(self, position_um: p.Position, seen: Floats, specks: Mask) -> Focus:
         """Unless it gives a problem, the last frame was sharp and nothing has moved since."""
-        patches, look = stained_patches(specks), self._surveyor.look
+        patches = stained_patches(specks)
+        look = self._surveyor.look
         typical = median(self._typical or [0])
         known = len(self._typical) >= FIRST_POINTS
         if known and detail(seen, patches).sharpness > TRUSTED * typical:
             return Focus()
-        range_um, limits_um = self._rig.settings.focus_range_um, self._surveyor.limits.z
+        range_um = self._rig.settings.focus_range_um
+        limits_um = self._surveyor.limits.z
         start_um = float(np.clip(self.surface(position_um), *limits_um))
         low_um, high_um = np.clip([start_um - range_um, start_um + range_um], *limits_um).tolist()
         peak = find_peak(

@@ -35,7 +35,8 @@ class Pace:
         if np.isnan(found).all():
             return None
         likely = np.nan_to_num(found, nan=np.nanmean(found))[self._stretch[np.isnan(self._tissue)]]
-        (_, glass_s), (timed, tissue_s) = self._seconds[False], self._seconds[True]
+        _, glass_s = self._seconds[False]
+        timed, tissue_s = self._seconds[True]
         if not timed and (likely.any() or np.isnan(found).any()):
             return None
         return float(likely.sum() * tissue_s + (1 - likely).sum() * glass_s)

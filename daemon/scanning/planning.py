@@ -24,7 +24,8 @@ FILES_BYTES = 256 << 10  # for each field's small files
 
 
 def make_plan(command: p.Scan, line: Pipeline) -> Plan:
-    rig, summary = line.rig, line.mapper and line.mapper.deployed.summary
+    rig = line.rig
+    summary = line.mapper and line.mapper.deployed.summary
     if not (rig.pixel_size_um and rig.field_um):
         raise ValueError("A scan needs the pixel size. Set rig.pixel_size_um.")
     specimens = _positions(command.specimens, rig.field_um)
@@ -68,7 +69,8 @@ def refuse_mixing(plan: Plan, line: Pipeline) -> None:
 
 def refuse_unfit(plan: Plan, line: Pipeline, positions_left: int) -> None:
     """Until the slide has been seen, any position may hold tissue."""
-    rig, folder = line.rig, line.folder
+    rig = line.rig
+    folder = line.folder
     if rig.position_um() is None or rig.focus_um() is None:
         raise ValueError("A scan needs a motorised stage and a focus drive.")
     if not (limits := rig.settings.limits_um):
@@ -103,7 +105,8 @@ def _setup(line: Pipeline) -> dict[str, str]:
 
 def _positions(specimens: list[p.Specimen], size_um: p.Position) -> dict[str, Points]:
     """Specimens of one name are one specimen, and a position that it lists twice is taken once."""
-    parts, count = defaultdict[str, list[Points]](list), 0
+    parts = defaultdict[str, list[Points]](list)
+    count = 0
     for specimen in specimens:
         count += len(specimen.positions_um)
         parts[specimen.name].append(np.reshape(specimen.positions_um, (-1, 2)))

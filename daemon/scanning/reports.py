@@ -15,7 +15,10 @@ from bandwise.drivers.exports.regions import write_pieces
 from bandwise.drivers.scans.journal import Visit
 from bandwise.drivers.scans.mosaic import Bytes
 
-SUMMARY, FIELDS, AREAS, REGIONS = "summary.json", "fields.csv", "areas.csv", "regions"
+SUMMARY = "summary.json"
+FIELDS = "fields.csv"
+AREAS = "areas.csv"
+REGIONS = "regions"
 
 
 def withdraw_reports(scan: Assembly) -> None:
@@ -49,10 +52,10 @@ def write_regions(
     if not summary.model:
         return summary
     maker = f"Model {summary.model.name}: {summary.model.verdict} {summary.reason}"
-    description, specimens = describe("map", summary.simulated, maker.strip()), []
-    for number, (specimen, visits) in enumerate(
-        zip(summary.specimens, ranked(scan), strict=True), 1
-    ):
+    description = describe("map", summary.simulated, maker.strip())
+    specimens = []
+    visited = zip(summary.specimens, ranked(scan), strict=True)
+    for number, (specimen, visits) in enumerate(visited, 1):
         stem = "-".join(re.findall(r"[A-Za-z0-9]+", f"{number} {specimen.name[:60]}"))
         name = f"{REGIONS}/{stem}.geojson"
         with replacing(scan.path / name, overwrite=True) as draft:

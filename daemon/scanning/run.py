@@ -22,7 +22,10 @@ WAITING_TILES = 4
 
 class ScanRun:
     def __init__(self, line: Pipeline, scan: Assembly, job: str, cancellation: Cancellation):
-        self._line, self._scan, self._job, self._cancellation = line, scan, job, cancellation
+        self._line = line
+        self._scan = scan
+        self._job = job
+        self._cancellation = cancellation
         self._visitor = Visitor(line, scan, cancellation, self._later)
         self._pace = Pace(len(scan.plan.positions_um))
         self._tiler = Lane("tiler", WAITING_TILES)
@@ -58,9 +61,11 @@ class ScanRun:
         return not journal.finished(index) and journal.setbacks[self._job, index] < TRIES
 
     def _sweep(self) -> None:
-        journal, setbacks = self._scan.journal, 0
+        journal = self._scan.journal
+        setbacks = 0
         for index in filter(self._is_due, self._pace.order()):
-            started, is_new = time.perf_counter(), index not in journal.latest
+            started = time.perf_counter()
+            is_new = index not in journal.latest
             visit = self._visitor.visit(index, self._job)
             self._pace.record(index, visit.outcome != "glass", time.perf_counter() - started)
             # A bubble, or a position that went wrong before, says nothing of the rig.

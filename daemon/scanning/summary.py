@@ -18,7 +18,8 @@ SUSPICIOUS = 10  # fields named in a summary; fields.csv ranks them all
 
 def ranked(scan: Assembly) -> list[list[Visit]]:
     """Each specimen's visits, those with most of the suspected class first."""
-    plan, visits = scan.plan, scan.journal.settled_visits()
+    plan = scan.plan
+    visits = scan.journal.settled_visits()
     specimens: list[list[Visit]] = [[] for _ in plan.specimens]
     for visit in sorted(visits, key=lambda visit: (-_suspect_px(plan, visit), visit.index)):
         specimens[plan.specimen_of[visit.index]].append(visit)
@@ -28,7 +29,8 @@ def ranked(scan: Assembly) -> list[list[Visit]]:
 def total_pixels(plan: Plan, visits: list[Visit]) -> tuple[dict[str, int], dict[str, int]]:
     """By class, and by the reason for having none: apart, since a class may have any name."""
     pixels = np.reshape([visit.pixels for visit in visits], (-1, len(plan.legend)))
-    totals, count = pixels.sum(axis=0, dtype=np.int64).tolist(), len(plan.classes)
+    totals = pixels.sum(axis=0, dtype=np.int64).tolist()
+    count = len(plan.classes)
     return (
         dict(zip(plan.classes, totals[:count], strict=True)),
         dict(zip(NO_CLASS, totals[count:], strict=True)),
@@ -41,7 +43,8 @@ def area_mm2(plan: Plan, pixels: int) -> float:
 
 def summarise(scan: Assembly, reason: str = "") -> p.ScanSummary:
     """`reason` is why the scan stopped early, if it did."""
-    plan, planned = scan.plan, Counter(scan.plan.specimen_of)
+    plan = scan.plan
+    planned = Counter(scan.plan.specimen_of)
     specimens = [
         _specimen(plan, plan.specimens[i], planned[i], visits)
         for i, visits in enumerate(ranked(scan))

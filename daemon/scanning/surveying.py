@@ -24,7 +24,9 @@ class Surveyor:
     """Use it while the rig is lit."""
 
     def __init__(self, line: Pipeline, pixel_size_um: float, cancellation: Cancellation) -> None:
-        self._line, self._pixel_size_um, self._cancellation = line, pixel_size_um, cancellation
+        self._line = line
+        self._pixel_size_um = pixel_size_um
+        self._cancellation = cancellation
         calibration = line.calibration
         self._band = nearest_band(calibration.wavelengths_nm, TISSUE_NM)
         self.wavelength_nm = float(calibration.wavelengths_nm[self._band])
@@ -39,7 +41,8 @@ class Surveyor:
         self._line.rig.move(position_um, float(np.clip(focus_um, *self.limits.z)))
 
     def confirm_arrival(self, position_um: p.Position) -> None:
-        found_um, side_px = self._line.rig.position_um(), min(self._unlit.shape)
+        found_um = self._line.rig.position_um()
+        side_px = min(self._unlit.shape)
         assert found_um
         if (off_um := math.dist(found_um, position_um)) > MISPLACED * side_px * self._pixel_size_um:
             raise RigError(f"The stage stopped {off_um:.0f} um off. Check that nothing blocks it.")
@@ -67,7 +70,8 @@ class Surveyor:
 
     def confirm_orientation(self, position_um: p.Position, here: Floats) -> None:
         """Step aside, further in x than in y, and see that the picture moves as it should."""
-        rig, side_px = self._line.rig, min(here.shape)
+        rig = self._line.rig
+        side_px = min(here.shape)
         inwards = np.where(np.less(position_um, np.mean([self.limits.x, self.limits.y], 1)), 1, -1)
         across, down = steps_px = inwards * (side_px // 6, side_px // 12)
         x_um, y_um = position_um + steps_px * self._pixel_size_um

@@ -34,7 +34,10 @@ class Visitor:
         cancellation: Cancellation,
         later: Callable[[Task], None],
     ) -> None:
-        self._line, self._scan, self._cancellation, self._later = line, scan, cancellation, later
+        self._line = line
+        self._scan = scan
+        self._cancellation = cancellation
+        self._later = later
         self._surveyor = Surveyor(line, scan.plan.pixel_size_um, cancellation)
         self._focuser = Focuser(line.rig, self._surveyor)
         self._oriented = False
@@ -50,13 +53,15 @@ class Visitor:
 
     def visit(self, index: int, job: str) -> Visit:
         """It has a reason if it went wrong. A fault that no scan can go on from is raised."""
-        visit, position_um = Visit(index, job, "begun"), self._scan.plan.positions_um[index]
+        visit = Visit(index, job, "begun")
+        position_um = self._scan.plan.positions_um[index]
         try:
             self._surveyor.start_move(position_um, self._focuser.surface(position_um))
             with self._line.rig.lit():
                 visit, error = self._survey(visit, position_um)
         except RigError as fault:
-            visit, error = self._mark(replace(visit, outcome="failed", reason=str(fault))), fault
+            visit = self._mark(replace(visit, outcome="failed", reason=str(fault)))
+            error = fault
         if isinstance(error, DeviceError) or not isinstance(error, RigError | None):
             raise error
         return replace(visit, reason=str(error)) if error else visit
@@ -66,12 +71,14 @@ class Visitor:
     ) -> tuple[Visit, Exception | None]:
         surveyor = self._surveyor
         surveyor.confirm_arrival(position_um)
-        specks = stained_specks(seen := surveyor.look())
+        seen = surveyor.look()
+        specks = stained_specks(seen)
         if not specks.any():
             return self._mark(replace(visit, outcome="glass")), None
         if not self._oriented and specks.mean() >= RICH:
             surveyor.confirm_orientation(position_um, seen)
-            self._oriented, seen = True, surveyor.look()
+            self._oriented = True
+            seen = surveyor.look()
         problem, point = self._focuser.focus(position_um, seen, specks)
         if problem:
             rgb = true_colour(seen[None], [surveyor.wavelength_nm])

@@ -28,7 +28,9 @@ class CommandPort:
     def __init__(
         self, socket: zmq.Socket[bytes], token: str, handle: Callable[[p.AnyCommand], Answer]
     ) -> None:
-        self.socket, self.token, self._handle = socket, token, handle
+        self.socket = socket
+        self.token = token
+        self._handle = handle
         self._replies: dict[str, tuple[int, list[Any]]] = {}
 
     def serve_one(self) -> None:

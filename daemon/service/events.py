@@ -14,7 +14,9 @@ E = TypeVar("E", bound=p.Event)
 
 class Publisher:
     def __init__(self, socket: zmq.Socket[bytes]) -> None:
-        self._socket, self.session, self._seq = socket, secrets.token_hex(8), 0
+        self._socket = socket
+        self.session = secrets.token_hex(8)
+        self._seq = 0
         self._recent: dict[str, dict[str, p.Event]] = {}
         self._open: dict[str, dict[str, p.Event]] = {}
 
@@ -47,7 +49,9 @@ class Publisher:
         """The stops that a dead worker owes."""
         stops = []
         for field, held in self._open.items():
-            start, band, last = held["start"], held.get("band"), held.get("map")
+            start = held["start"]
+            band = held.get("band")
+            last = held.get("map")
             assert isinstance(start, p.Start)
             mapped = isinstance(last, p.Map) and last.final
             stops.append(

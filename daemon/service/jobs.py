@@ -20,7 +20,8 @@ class _HeldStop(NamedTuple):
 
 class Job:
     def __init__(self, command: p.Work) -> None:
-        self.id, self.command = secrets.token_hex(8), command
+        self.id = secrets.token_hex(8)
+        self.command = command
         self.stops: list[_HeldStop] = []
         self.done: p.Done | None = None
         self.cancelled = False
@@ -41,8 +42,11 @@ class Job:
 
     def order(self) -> Order:
         """What is left to do."""
-        command, taken = self.command, len(self.stops)
-        self.with_worker, self.begun, self._stops_before = True, False, taken
+        command = self.command
+        taken = len(self.stops)
+        self.with_worker = True
+        self.begun = False
+        self._stops_before = taken
         if isinstance(command, p.Acquire):
             left = {"fields": command.fields - taken, "positions_um": command.positions_um[taken:]}
             command = command.model_copy(update=left)
@@ -52,7 +56,8 @@ class Job:
         """Keep an order that a dead worker never began. Only once: the order may be the cause."""
         if self.begun or self.cancelled or self._taken_back:
             return False
-        self.with_worker, self._taken_back = False, True
+        self.with_worker = False
+        self._taken_back = True
         return True
 
     def outcome(self, status: str, reason: str, restarting: bool) -> p.Done | None:
@@ -68,9 +73,8 @@ class Job:
         left = isinstance(self.command, p.Acquire) and len(self.stops) < self.command.fields
         if not failed and (status == "complete" or (self.stops and not left)):
             return p.Done(job=self.id, status="complete")
-        hopeless = failed[-FAILURES_IN_A_ROW:] == self.stops[-FAILURES_IN_A_ROW:] and (
-            len(failed) >= FAILURES_IN_A_ROW
-        )
+        latest = [stop.status for stop in self.stops[-FAILURES_IN_A_ROW:]]
+        hopeless = latest.count("failed") == FAILURES_IN_A_ROW
         if left and len(self.stops) > self._stops_before and not hopeless:
             return None
         return p.Done(job=self.id, status="failed", reason=reason or failed[-1].reason)

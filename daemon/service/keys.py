@@ -33,7 +33,8 @@ def make_keys(network: Network, clients: list[str], address: str) -> list[Path]:
         each.mkdir(mode=0o700, parents=True, exist_ok=True)
     if not (folder / SECRET).exists():
         write_private(folder / SECRET, zmq.curve_keypair()[1].decode())
-    secret, files = _secret(folder), []
+    secret = _secret(folder)
+    files = []
     for name in dict.fromkeys(clients):
         keys = _client_keys(secret)
         connection = Connection(
@@ -54,14 +55,17 @@ class Gate:
     """
 
     def __init__(self, socket: zmq.Socket[bytes], folder: Path) -> None:
-        self.socket, self._folder, self._secret = socket, folder, _secret(folder)
+        self.socket = socket
+        self._folder = folder
+        self._secret = _secret(folder)
         self.local = _client_keys(self._secret)
         """For clients on the station itself, while this daemon runs."""
         socket.linger = 0
         socket.bind("inproc://zeromq.zap.01")
 
     def guard(self, socket: zmq.Socket[bytes]) -> None:
-        socket.curve_server, socket.curve_secretkey = True, self._secret
+        socket.curve_server = True
+        socket.curve_secretkey = self._secret
         socket.zap_domain = b"bandwise"
 
     def serve_one(self) -> None:

@@ -39,7 +39,9 @@ class Service:
         events: zmq.Socket[bytes],
         gate: Gate | None,
     ) -> None:
-        self._config, self._events, self._gate = config, events, gate
+        self._config = config
+        self._events = events
+        self._gate = gate
         self._publisher = Publisher(events)
         # Behind a gate the key is the secret, and the token only tells one run from the next.
         token = self._publisher.session if gate else secrets.token_urlsafe(32)
@@ -73,11 +75,13 @@ class Service:
             self._publisher.publish(p.Heartbeat(status=self._status()))
             self._last_beat = time.monotonic()
             self._next_beat = self._last_beat + p.HEARTBEAT_S
-        sockets = [self.port.socket, self._events, *([self._worker.inbox] if self._worker else [])]
-        sockets += [self._gate.socket] if self._gate else []
-        readable = zmq.select(
-            sockets, [], [], min(max(self._next_beat - time.monotonic(), 0.001), 0.05)
-        )[0]
+        sockets = [self.port.socket, self._events]
+        if self._worker:
+            sockets.append(self._worker.inbox)
+        if self._gate:
+            sockets.append(self._gate.socket)
+        wait_s = min(max(self._next_beat - time.monotonic(), 0.001), 0.05)
+        readable, _, _ = zmq.select(sockets, [], [], wait_s)
         if self._worker and self._worker.inbox in readable and (event := self._worker.receive()):
             self._hear(self._worker, event)
         if self._gate and self._gate.socket in readable:
@@ -112,9 +116,11 @@ class Service:
         for stop in self._publisher.unfinished(reason):
             self._relay(stop)
         job = self._job
-        if job and (self._start_at or (job.with_worker and not job.take_back())):
-            self._conclude("failed", reason, restarting=not self._start_at)
-        self._ready, self._problem = False, reason
+        had_started = not self._start_at
+        if job and (not had_started or (job.with_worker and not job.take_back())):
+            self._conclude("failed", reason, restarting=had_started)
+        self._ready = False
+        self._problem = reason
 
     def _hear(self, worker: WorkerProcess, event: p.Event) -> None:
         if isinstance(event, link.Log):
@@ -126,8 +132,11 @@ class Service:
                 raise (ValueError if event.status == "refused" else RuntimeError)(event.reason)
             worker.dismiss(event.reason)
         else:
-            self._station, self._model, self._start_at = event.station, event.model, 0
-            self._ready, self._problem = not event.restart, event.problem
+            self._station = event.station
+            self._model = event.model
+            self._start_at = 0
+            self._ready = not event.restart
+            self._problem = event.problem
             if self._job and self._job.with_worker:
                 self._conclude(event.status, event.reason, event.restart)
             if event.restart:
@@ -146,7 +155,8 @@ class Service:
         assert self._job
         if done := self._job.outcome(status, reason, restarting):
             log.info("Job %s (%s): %s. %s", done.job, self._job.command.name, done.status, reason)
-            self._job.done, self._job = self._publisher.publish(done), None
+            self._job.done = self._publisher.publish(done)
+            self._job = None
             self._next_beat = 0
 
     def _cancel(self) -> Job | None:
@@ -160,8 +170,10 @@ class Service:
 
     def _status(self) -> p.Status:
         state: Any = "idle"
-        if self.stopping or not self._ready:
-            state = "stopping" if self.stopping else "starting"
+        if self.stopping:
+            state = "stopping"
+        elif not self._ready:
+            state = "starting"
         elif self._job:
             state = BUSY.get(type(self._job.command), "working")
         return p.Status(
@@ -194,7 +206,8 @@ class Service:
         if self._job or self.stopping:
             raise ValueError(f"The daemon is {self._status().state}. Wait, or cancel that first.")
         self._job = Job(command)
-        self._jobs[self._job.id], self._next_beat = self._job, 0
+        self._jobs[self._job.id] = self._job
+        self._next_beat = 0
         if len(self._jobs) > REMEMBERED_JOBS:
             del self._jobs[next(iter(self._jobs))]
         return self._job.page(0)

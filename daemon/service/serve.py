@@ -26,11 +26,14 @@ def serve(config: Config, announce: Callable[[dict[str, str | None]], None]) -> 
         stack.enter_context(claimed(config.folder, config.rig.cfg if config.rig else None))
         _start_log(config)
         context = stack.enter_context(zmq.Context())
-        network, gate = config.network, None
+        network = config.network
+        gate = None
         if network.keys:
             gate = Gate(stack.enter_context(context.socket(zmq.REP)), network.keys)
         commands, events = (stack.enter_context(context.socket(k)) for k in (zmq.ROUTER, zmq.XPUB))
-        commands.maxmsgsize, events.maxmsgsize, events.xpub_verbose = 8 * MOST_BYTES, 4096, 1
+        commands.maxmsgsize = 8 * MOST_BYTES
+        events.maxmsgsize = 4096
+        events.xpub_verbose = 1
         if gate:
             gate.guard(commands)
             gate.guard(events)
@@ -53,7 +56,9 @@ def serve(config: Config, announce: Callable[[dict[str, str | None]], None]) -> 
 
 
 def _bind(socket: zmq.Socket[bytes], address: str) -> str:
-    socket.sndhwm, socket.rcvhwm, socket.linger = QUEUED_MESSAGES, 4, 500
+    socket.sndhwm = QUEUED_MESSAGES
+    socket.rcvhwm = 4
+    socket.linger = 500
     try:
         socket.bind(address)
     except zmq.ZMQError as error:

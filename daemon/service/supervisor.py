@@ -23,7 +23,8 @@ class WorkerProcess:
         restarted: bool,
     ) -> None:
         self.inbox = context.socket(zmq.PULL)
-        self.inbox.rcvhwm, self.inbox.linger = link.QUEUED_EVENTS, 0
+        self.inbox.rcvhwm = link.QUEUED_EVENTS
+        self.inbox.linger = 0
         self.inbox.bind("tcp://127.0.0.1:0")
         self._secret = secrets.token_bytes(32)
         address = self.inbox.get_string(zmq.LAST_ENDPOINT)
@@ -51,7 +52,8 @@ class WorkerProcess:
         secret, *frames = self.inbox.recv_multipart(copy=False)
         if not secrets.compare_digest(secret.bytes, self._secret):
             return None
-        self._heard, event = time.monotonic(), p.read_event(frames, link.EVENTS)
+        self._heard = time.monotonic()
+        event = p.read_event(frames, link.EVENTS)
         if isinstance(event, link.Pulse):
             if event.hung:
                 self.dismiss(event.hung)

@@ -49,7 +49,8 @@ mimetypes.add_type("text/javascript", ".js")
 
 def make_app(config: Config, port: int, token: str) -> ASGIApp:
     folder = config.folder
-    library, tabs = Library(folder, config.model), Tabs(folder)
+    library = Library(folder, config.model)
+    tabs = Tabs(folder)
     teacher = Teacher(folder, tabs.tell)
 
     def command(q: _Query) -> None:

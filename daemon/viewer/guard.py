@@ -18,7 +18,8 @@ HEADERS = {
 
 class Guard:
     def __init__(self, app: ASGIApp, port: int, token: str) -> None:
-        self._app, self._token = app, token.encode()
+        self._app = app
+        self._token = token.encode()
         self._hosts = {f"127.0.0.1:{port}", f"localhost:{port}"}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -37,11 +38,10 @@ class Guard:
             await PlainTextResponse(refusal, 403)(scope, receive, send_with_headers)
 
     def _refusal(self, request: HTTPConnection) -> str | None:
-        host, length = request.headers.get("host"), request.headers.get("content-length", "0")
-        if (
-            host not in self._hosts
-            or request.headers.get("origin", f"http://{host}") != f"http://{host}"
-        ):
+        host = request.headers.get("host")
+        length = request.headers.get("content-length", "0")
+        itself = f"http://{host}"
+        if host not in self._hosts or request.headers.get("origin", itself) != itself:
             return "This page answers only to itself, on this computer."
         token = request.query_params.get("token", "").encode()
         public = request.scope["path"].startswith("/static/")  # the page's code holds no secret

@@ -35,7 +35,8 @@ STAINS = ("hematoxylin", "eosin")
 
 class Library:
     def __init__(self, folder: Path, configured_model: Path | None) -> None:
-        self.folder, self._configured = folder, configured_model
+        self.folder = folder
+        self._configured = configured_model
 
     def model(self, name: str) -> Path:
         """The one that the daemon was started with may lie outside the folder."""
@@ -86,7 +87,8 @@ class Library:
             return packet({}, (255 * grey).astype(np.uint8))
         if len(bands := colour_bands(cube.wavelengths_nm)) < 2:
             raise ValueError("One band cannot tell the stains apart. Acquire all bands.")
-        grid_nm, stain = cube.wavelengths_nm[bands], STAINS.index(show)
+        grid_nm = cube.wavelengths_nm[bands]
+        stain = STAINS.index(show)
         amount = unmix(_density(cube.transmittance(bands)), grid_nm)[stain].clip(0)
         exponents = (-np.log(10) * stain_spectra(grid_nm)[stain]).astype(np.float32)
         return packet({}, true_colour(np.exp(exponents[:, None, None] * amount), grid_nm))
@@ -141,7 +143,8 @@ class Library:
 
     def export(self, field: str, model: str | None) -> bytes:
         """A zip of the field's true colour, its regions and the files of its map."""
-        path, packed = self.field(field), io.BytesIO()
+        path = self.field(field)
+        packed = io.BytesIO()
         with (
             TemporaryDirectory() as scratch,
             zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive,
@@ -173,12 +176,11 @@ class Library:
 @lru_cache(512)
 def _thumbnail(path: Path, status: str) -> bytes:
     """`status` is in the key, since a field looks otherwise once it has ended."""
-    cube, rgb = open_cube(path), np.zeros((1, 1, 3), np.uint8)
+    cube = open_cube(path)
+    rgb = np.zeros((1, 1, 3), np.uint8)
     if cube.shape[0]:
-        bands, step = (
-            colour_bands(cube.wavelengths_nm)[:3],
-            max(1, min(cube.shape[1:]) // (2 * THUMBNAIL_PX)),
-        )
+        bands = colour_bands(cube.wavelengths_nm)[:3]
+        step = max(1, min(cube.shape[1:]) // (2 * THUMBNAIL_PX))
         rgb = true_colour(cube.transmittance(bands)[:, ::step, ::step], cube.wavelengths_nm[bands])
     image = Image.fromarray(rgb)
     image.thumbnail((THUMBNAIL_PX, THUMBNAIL_PX))

@@ -24,10 +24,14 @@ def list_scans(folder: Path) -> list[str]:
 def mosaic_packet(path: Path) -> bytes:
     """Four bytes a pixel: its true colour, and an index into the legend."""
     scan = Assembly(path)
-    plan, (rgb, codes) = scan.plan, scan.mosaic.overview(READ_PX)
+    plan = scan.plan
+    rgb, codes = scan.mosaic.overview(READ_PX)
     step = -(-max(codes.shape) // SENT_PX)
-    rgb, codes = np.array(Image.fromarray(rgb).reduce(step)), codes[::step, ::step]
-    rgb[codes == 0], codes[codes == 0] = UNSCANNED, plan.code("glass")
+    rgb = np.array(Image.fromarray(rgb).reduce(step))
+    codes = codes[::step, ::step]
+    unscanned = codes == 0
+    rgb[unscanned] = UNSCANNED
+    codes[unscanned] = plan.code("glass")
     classes, no_class = total_pixels(plan, scan.journal.settled_visits())
     header = {
         "shape": scan.tiling.shape,

@@ -28,23 +28,20 @@ class Address(Message):
 @contextmanager
 def running_viewer(config: Config) -> Iterator[str]:
     """Gives the page's address. Port 0 takes the last one again if it can, so open tabs recover."""
-    remembered, last = state_file(config.folder, ".viewer"), None
+    remembered = state_file(config.folder, ".viewer")
+    last = None
     with suppress(OSError, ValueError):
         last = Address.model_validate_json(remembered.read_bytes())
     with _listen(config.network.viewer_port, last.port if last else 0) as listener:
         port = listener.getsockname()[1]
         # Whoever has taken the last port may have been sent the last token by an open tab.
-        address = (
-            last
-            if last and last.port == port
-            else Address(port=port, token=secrets.token_urlsafe(24))
-        )
-        write_private(remembered, address.model_dump_json())
+        token = last.token if last and last.port == port else secrets.token_urlsafe(24)
+        write_private(remembered, Address(port=port, token=token).model_dump_json())
         stop = threading.Event()
-        keeper = threading.Thread(target=_keep, args=(listener, config, address.token, stop))
+        keeper = threading.Thread(target=_keep, args=(listener, config, token, stop))
         keeper.start()
         try:
-            yield f"http://{HOST}:{port}/?token={address.token}"
+            yield f"http://{HOST}:{port}/?token={token}"
         finally:
             stop.set()
             keeper.join()

@@ -29,13 +29,12 @@ class Tabs:
         await socket.accept()
         loop = self._open[socket] = asyncio.get_running_loop()
 
+        def send(data: bytes) -> None:
+            asyncio.run_coroutine_threadsafe(socket.send_bytes(data), loop).result()
+
         def relay() -> None:
             with suppress(*GONE):
-                self._follow(
-                    lambda data: asyncio.run_coroutine_threadsafe(
-                        socket.send_bytes(data), loop
-                    ).result()
-                )
+                self._follow(send)
             with suppress(*GONE):  # the page then says that the daemon is gone, and tries again
                 asyncio.run_coroutine_threadsafe(socket.close(), loop).result()
 
@@ -63,10 +62,12 @@ class Tabs:
 
 def _steady(events: Iterable[p.Event]) -> Iterator[p.Event]:
     """In a run of quick fields, provisional maps and grey previews would only flicker."""
-    job, running = None, False
+    job = None
+    running = False
     for event in events:
         if isinstance(event, p.Start):
-            job, running = event.job, event.job == job and len(event.wavelengths_nm) <= QUICK_BANDS
+            running = event.job == job and len(event.wavelengths_nm) <= QUICK_BANDS
+            job = event.job
         provisional = isinstance(event, p.Map) and not event.final
         grey = isinstance(event, p.Preview) and event.bands < 3 and event.step > 1
         if not (running and (provisional or grey)):

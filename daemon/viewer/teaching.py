@@ -16,7 +16,9 @@ class Teacher:
     """`state` is the newest line from the training process, and `tell` gets each."""
 
     def __init__(self, folder: Path, tell: Callable[..., None]) -> None:
-        self._folder, self._tell, self._busy = folder, tell, threading.Lock()
+        self._folder = folder
+        self._tell = tell
+        self._busy = threading.Lock()
         self.state: dict[str, Any] = {"type": "training", "running": False}
 
     def start(self, name: str) -> None:

@@ -22,7 +22,8 @@ class _Whites:
     """The white frames on a model's own grid, read only when asked for."""
 
     def __init__(self, calibration: Calibration, deployed: Deployed) -> None:
-        self._white, self._length = calibration.white, len(deployed.model.wavelengths_nm)
+        self._white = calibration.white
+        self._length = len(deployed.model.wavelengths_nm)
         self._on_rig = dict(zip(deployed.model.bands, deployed.bands, strict=True))
 
     def __len__(self) -> int:

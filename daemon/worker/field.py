@@ -71,8 +71,11 @@ class FieldRun:
             pixel_size_um=line.rig.pixel_size_um,
             simulated=line.simulated,
         )
-        self._line, self._job, self._path = line, job, line.folder / f"{self.info.id}.zarr"
-        self._plan, self._all_bands = line.bands(all_bands), all_bands
+        self._line = line
+        self._job = job
+        self._path = line.folder / f"{self.info.id}.zarr"
+        self._plan = line.bands(all_bands)
+        self._all_bands = all_bands
         self._taken = 0
         self._recorder: Recorder | None = None
         self._seconds_to_map: float | None = None
@@ -82,7 +85,8 @@ class FieldRun:
 
     def acquire(self, cancellation: Cancellation, then: Callable[[], None] = lambda: None) -> None:
         """Returns when the rig is free. Once all is on disk come the stop, and `then`."""
-        line, info = self._line, self.info
+        line = self._line
+        info = self.info
         self._started = time.perf_counter()
         line.publish(
             p.Start(
@@ -104,7 +108,8 @@ class FieldRun:
         line.analyst.submit(lambda: line.scribe.submit(partial(self._stop, then)))
 
     def _take_bands(self, cancellation: Cancellation) -> None:
-        line, calibration = self._line, self._line.calibration
+        line = self._line
+        calibration = line.calibration
         plan = [
             Band(calibration.wavelengths_nm[i], calibration.exposures_ms[i]) for i in self._plan
         ]
@@ -151,7 +156,9 @@ class FieldRun:
         self.error = self.error or error
 
     def _analyse(self, taken: int, band: int, frame: Frame, glass: PackedMap | None) -> None:
-        line, field, planned = self._line, self.info.id, len(self._plan)
+        line = self._line
+        field = self.info.id
+        planned = len(self._plan)
         wavelength_nm = line.calibration.wavelengths_nm[band]
         line.publish(p.Band(field=field, wavelength_nm=wavelength_nm, taken=taken, planned=planned))
         newest = taken == self._taken

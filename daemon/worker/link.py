@@ -77,9 +77,11 @@ class Outbox:
     """Any thread of the worker may send."""
 
     def __init__(self, launch: Launch) -> None:
-        self._secret, self._lock = launch.secret, threading.Lock()
+        self._secret = launch.secret
+        self._lock = threading.Lock()
         self._socket = zmq.Context().socket(zmq.PUSH)
-        self._socket.sndhwm, self._socket.linger = QUEUED_EVENTS, 1000
+        self._socket.sndhwm = QUEUED_EVENTS
+        self._socket.linger = 1000
         self._socket.connect(launch.address)
         self.abandoned = False
         """Set once the service has gone, so that sending no longer waits for it."""

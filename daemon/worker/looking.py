@@ -67,7 +67,8 @@ def viewing_band(wavelengths_nm: Sequence[float], calibration: Calibration | Non
 
 
 def move(rig: Rig, command: p.Move) -> None:
-    position_um, focus_um = command.position_um, command.focus_um
+    position_um = command.position_um
+    focus_um = command.focus_um
     if command.relative and position_um and (now := rig.position_um()):
         position_um = now[0] + position_um[0], now[1] + position_um[1]
     if command.relative and focus_um is not None:

@@ -50,7 +50,9 @@ def main(launch: Launch, pipe: Any) -> None:
 class _Worker(logging.Handler):
     def __init__(self, launch: Launch, pipe: Any) -> None:
         super().__init__()
-        self._launch, self._pipe, self._outbox = launch, pipe, Outbox(launch)
+        self._launch = launch
+        self._pipe = pipe
+        self._outbox = Outbox(launch)
         self._orders = queue.SimpleQueue[Order | None]()
         self._cancellation = Cancellation()
         self._leave_by: float | None = None

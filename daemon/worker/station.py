@@ -95,7 +95,8 @@ class Station:
 
     def _measure(self) -> None:
         """Kept, since the station must describe itself even when a device has failed."""
-        self._shape, self._pixel_size_um = self.rig.shape, self.rig.pixel_size_um
+        self._shape = self.rig.shape
+        self._pixel_size_um = self.rig.pixel_size_um
         self._field_um = self.rig.field_um
 
     def _newest_calibration(self) -> Calibration | None:
@@ -139,7 +140,9 @@ class Station:
 
     def _prepare(self) -> None:
         """Do now all that a field would otherwise wait for."""
-        calibration, deployed, self._pipeline = self._calibration, self._deployed, None
+        calibration = self._calibration
+        deployed = self._deployed
+        self._pipeline = None
         if not calibration or stale_reason(calibration, self.rig, self._config.wavelengths_nm):
             return
         first = deployed.bands if deployed else []
@@ -186,7 +189,8 @@ class Station:
             planning.create_scan(path, planning.make_plan(command, line), line)
             scan = Assembly(path)
         else:
-            scan, line = Assembly(self._named("scans", command.scan)), self._ready_for("all")
+            scan = Assembly(self._named("scans", command.scan))
+            line = self._ready_for("all")
             planning.refuse_mixing(scan.plan, line)
             planning.refuse_unfit(scan.plan, line, scan.positions_left)
         ScanRun(line, scan, job, self._cancellation).run()

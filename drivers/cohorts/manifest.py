@@ -3,12 +3,12 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
-from typing import get_args
 
 from bandwise.drivers.cohorts.names import canonical, check_patients
 from bandwise.drivers.cohorts.numbers import NumberReader
 from bandwise.drivers.cohorts.sheet import Row, Sheet
-from bandwise.drivers.cubes.cube import Values
+from bandwise.drivers.cubes.metadata import VALUES, values_named
+from bandwise.drivers.cubes.stack import Values
 
 _DESCRIPTIONS = ("patient", "label", "annotations", "values", "white", "dark", "pixel_size_um")
 _HINT = "A manifest needs 'path', 'patient', and 'label' or 'annotations'."
@@ -113,11 +113,9 @@ def _check_files(sheet: Sheet, rows: list[Row], column: int | None) -> None:
 def _values(sheet: Sheet, row: Row, column: int | None) -> Values | None:
     if not (text := row.text(column)):
         return None
-    kinds: tuple[Values, ...] = get_args(Values)
-    for kind in kinds:
-        if kind == canonical(text).replace(" ", "-").replace("_", "-"):
-            return kind
-    raise sheet.error(row.number, f"{text!r} is unknown. Use one of: {', '.join(kinds)}.", column)
+    if values := values_named(canonical(text)):
+        return values
+    raise sheet.error(row.number, f"{text!r} is unknown. Use one of: {', '.join(VALUES)}.", column)
 
 
 def _pixel_size_um(

@@ -73,7 +73,8 @@ class Polygons:
         width = self._shape[1]
         column = np.ceil(x0 + (row - y0) * (x1 - x0) / (y1 - y0)).clip(0, width).astype(np.int64)
 
-        offset, polygon = (row - first) * width + column, self._polygon_of[edge]
+        offset = (row - first) * width + column
+        polygon = self._polygon_of[edge]
         order = np.lexsort((offset, polygon))  # a polygon's crossings of a row come in pairs
         enters, leaves = order[::2], order[1::2]
         return offset[enters], offset[leaves], self._class_of[polygon[enters]]

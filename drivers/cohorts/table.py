@@ -47,7 +47,9 @@ def read_table(sheet: Sheet) -> Table:
     ]
 
     spectra = bytearray()  # grows in place, so a large table is never held twice
-    patients, labels, rows = [], [], []
+    patients = []
+    labels = []
+    rows = []
     for row in sheet.rows:
         for column in unheaded:
             if row.cells[column].strip():
@@ -96,7 +98,8 @@ def _bands(
         raise sheet.error(row, "the headings mix nm and cm-1. Use one unit.")
     positions = numbers.read(row, columns, [match[1] for match in bands.values()])
     order = np.argsort(positions, kind="stable")
-    columns, positions = [columns[i] for i in order], positions[order]
+    columns = [columns[i] for i in order]
+    positions = positions[order]
     if (repeats := np.flatnonzero(np.diff(positions) == 0)).size:
         raise sheet.error(row, "a second column for this band. Keep one.", columns[repeats[0] + 1])
     return columns, positions, units.pop() if units else None

@@ -10,9 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bandwise.drivers.cubes.references import Reference
-from bandwise.drivers.cubes.stack import Stack, Values
-
-__all__ = ["Cube", "Values"]
+from bandwise.drivers.cubes.stack import Stack
 
 
 class Cube:
@@ -123,7 +121,8 @@ def _linear_light(white: int) -> NDArray[np.float32]:
 
 def _ascending_planes(stack: Stack) -> list[int]:
     """The good planes in order of wavelength, once the wavelengths are known to make sense."""
-    wavelengths_nm, count = stack.wavelengths_nm, stack.shape[0]
+    wavelengths_nm = stack.wavelengths_nm
+    count = stack.shape[0]
     fix = "Correct the file, or pass --wavelengths with one value in nm for each band."
     if wavelengths_nm is None:
         raise ValueError(f"{stack.path} does not give its wavelengths. {fix}")

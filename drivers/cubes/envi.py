@@ -33,7 +33,8 @@ def read_envi(path: Path, *, with_wavelengths: bool = True) -> Stack:
     scale = header.number("reflectance scale factor")
     if scale is not None and not 0 < scale < math.inf:
         raise header.error(f"has a `reflectance scale factor` of {scale:g}. It must be above 0.")
-    data, description = data.absolute(), header.get("description", "")
+    data = data.absolute()
+    description = header.get("description", "")
     floating = layout.dtype.kind == "f"
     return Stack(
         path=path,

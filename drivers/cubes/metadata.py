@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
+from typing import get_args
 
 from bandwise.drivers.cubes.stack import Values
 
@@ -18,6 +19,7 @@ NANOMETRES = {
 }
 CAMERA_RANGE_NM = (300, 1100)  # where numbers without a unit cannot be a spectrum in wavenumbers
 MAX_NAME_CHARS = 256
+VALUES: tuple[Values, ...] = get_args(Values)
 
 _NUMBER = re.compile(r"(\d+(?:[.,]\d+)?)[\s_-]?(nm|cm\^?-1|1/cm|[mu\u03bc]s\b)?")
 _SEQUENCES = {"time points", "focal planes"}  # where ImageJ and scripts put bands by default
@@ -74,6 +76,12 @@ def check_axes(path: Path, sizes: Mapping[str, int], *, wavelengths_known: bool)
             f"{path} holds {held} and no axis of wavelengths. If they are bands, pass "
             "--wavelengths with one value in nm for each."
         )
+
+
+def values_named(text: str) -> Values | None:
+    """As a person may type it, like `Optical density`."""
+    name = re.sub(r"[\s_]+", "-", text.strip().lower())
+    return next((kind for kind in VALUES if kind == name), None)
 
 
 def stated_values(description: str, *, floating: bool, scaled: bool = False) -> Values | None:

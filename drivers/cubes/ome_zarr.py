@@ -43,7 +43,8 @@ def _read_image(path: Path, driver: str, ome: dict[str, Any], with_wavelengths: 
     if "bioformats2raw.layout" in ome and not (path / "1").exists():
         return read_zarr(path / "0", with_wavelengths=with_wavelengths)
     image = ome["multiscales"][0]
-    axes, dataset = image["axes"], image["datasets"][0]
+    axes = image["axes"]
+    dataset = image["datasets"][0]
     names = [axis["name"].lower() for axis in axes]
     place = {name: index for index, name in enumerate(names)}
     with decoding(path):

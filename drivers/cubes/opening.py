@@ -1,11 +1,9 @@
 """Open a cube: find its format, then add what the user knows and the file does not say."""
 
 import math
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +11,7 @@ from numpy.typing import NDArray
 from bandwise.drivers.cubes.companions import find_reference
 from bandwise.drivers.cubes.cube import Cube
 from bandwise.drivers.cubes.envi import read_envi
+from bandwise.drivers.cubes.metadata import VALUES, values_named
 from bandwise.drivers.cubes.references import with_references
 from bandwise.drivers.cubes.stack import Stack, Values
 
@@ -98,8 +97,6 @@ def _read_folder(path: Path, with_wavelengths: bool) -> Stack:
 
 
 def _parse_values(text: str, path: Path) -> Values:
-    choices: tuple[Values, ...] = get_args(Values)
-    for choice in choices:
-        if choice == re.sub(r"[\s_]+", "-", text.strip().lower()):
-            return choice
-    raise ValueError(f"The values of {path} cannot be {text!r}. Use one of: {', '.join(choices)}.")
+    if values := values_named(text):
+        return values
+    raise ValueError(f"The values of {path} cannot be {text!r}. Use one of: {', '.join(VALUES)}.")

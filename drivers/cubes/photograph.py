@@ -37,13 +37,16 @@ def read_photograph(path: Path, *, colours: bool = True) -> Stack:
     Neither format can be read in part, so the first read decodes it all.
     """
     with decoding(path), _open(path) as image:
-        mode, count, (columns, rows) = image.mode, len(image.getbands()), image.size
+        mode = image.mode
+        count = len(image.getbands())
+        columns, rows = image.size
         alpha = image.has_transparency_data
     if colours and mode not in ("RGB", "RGBA", "P"):
         kind = "a CMYK" if mode == "CMYK" else "a greyscale"
         raise ValueError(f"{path} is {kind} image. Give an RGB image, or a cube with all bands.")
     check_decodable(path, rows, columns)
-    file, modified_ns = path.absolute(), path.stat().st_mtime_ns
+    file = path.absolute()
+    modified_ns = path.stat().st_mtime_ns
 
     def read(planes: Sequence[int], strip: range) -> NDArray[Any]:
         with decoding(path):

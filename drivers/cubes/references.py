@@ -22,7 +22,8 @@ class Reference:
 
     def __init__(self, stack: Stack, cube: Stack, planes: Sequence[int], *, dark: bool) -> None:
         """Match `stack` to the given `planes` of `cube`. A dark one may have one band for all."""
-        (count, rows, columns), (_, cube_rows, cube_columns) = stack.shape, cube.shape
+        count, rows, columns = stack.shape
+        _, cube_rows, cube_columns = cube.shape
         if columns != cube_columns or not (rows in (1, cube_rows) or stack.line_scan):
             raise ValueError(
                 f"The reference {stack.path} is {rows} x {columns} pixels, but {cube.path} is "

@@ -32,10 +32,12 @@ def read_tiff(path: Path, *, with_wavelengths: bool = True, colours: bool = True
     with tiff:
         with decoding(path):
             series, copies = _largest_series(tiff)
-            page, facts = series.keyframe, read_facts(tiff, series.keyframe)
+            page = series.keyframe
+            facts = read_facts(tiff, series.keyframe)
             colormap = page.colormap if page.photometric == PHOTOMETRIC.PALETTE else None
         stack = read_planes(path, series)
-    count, description = stack.shape[0], facts.description or ""
+    count = stack.shape[0]
+    description = facts.description or ""
     named = len(facts.wavelengths_nm or ()) == count
     axes = zip(series.axes, series.shape, strict=True)
     sizes = {_AXES.get(axis, f"planes along {axis}"): n for axis, n in axes if axis not in "YX"}
@@ -95,7 +97,7 @@ def read_tiff_folder(folder: Path, files: Sequence[Path], *, with_wavelengths: b
         path=folder,
         shape=(len(bands), *bands[0].shape[1:]),
         read=read,
-        wavelengths_nm=wavelengths_nm or inside if with_wavelengths else None,
+        wavelengths_nm=(wavelengths_nm or inside) if with_wavelengths else None,
         simulated=any(band.simulated for band in bands),
     )
 

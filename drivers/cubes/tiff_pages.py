@@ -76,7 +76,8 @@ class _Page(NamedTuple):
                     yield from self._raw_rows(file, self.offsets[index], top, wanted)
                     continue
                 file.seek(self.offsets[index])
-                data, tables = file.read(self.sizes[index]), self.layout.jpegtables
+                data = file.read(self.sizes[index])
+                tables = self.layout.jpegtables
                 block = self.layout.decode(data, index, jpegtables=tables)[0]
                 yield top, column * width, np.asarray(block)[0]
 

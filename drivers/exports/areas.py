@@ -54,7 +54,8 @@ class AreaTable:
 
 
 def _rows(result: Mapping[str, Any]) -> Iterator[list[object]]:
-    size_um, statuses = result["pixel_size_um"], dict(result["pixels"]["status"])
+    size_um = result["pixel_size_um"]
+    statuses = dict(result["pixels"]["status"])
     tissue = statuses.pop("tissue")
     parts = [(name, "tissue", count) for name, count in result["pixels"]["classes"].items()]
     for name, status, count in [*parts, *(("", *item) for item in statuses.items())]:

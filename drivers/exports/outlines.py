@@ -60,5 +60,6 @@ def _corners(
     order[downwards + 1] -= 1
     order = order[np.argsort(x, kind="stable")]
     partner = np.empty_like(order)
-    partner[order[::2]], partner[order[1::2]] = order[1::2], order[::2]
+    partner[order[::2]] = order[1::2]
+    partner[order[1::2]] = order[::2]
     return y, x, partner

@@ -46,7 +46,8 @@ def write_picture(path: Path, rgb: NDArray[np.uint8], description: str, simulate
     picture = Image.fromarray(rgb)
     if simulated:
         em = _em(picture.width)
-        font, draw = ImageFont.load_default(em), ImageDraw.Draw(picture)
+        font = ImageFont.load_default(em)
+        draw = ImageDraw.Draw(picture)
         draw.text((em / 2, em / 2), "Simulated", "black", font, stroke_width=2, stroke_fill="white")
     _save(picture, path, description)
 
@@ -70,7 +71,9 @@ def _caption(
     image = Image.new("RGB", (width, 2 * em * (len(legend) + len(lines) + 2)), "white")
     draw = ImageDraw.Draw(image)
     draw.line((0, 0, width, 0), "grey")
-    x, y, right = float(em), float(em), float(width - em)
+    x = float(em)
+    y = float(em)
+    right = float(width - em)
     if pixel_size_um:
         lengths_um = (m * 10.0**e for e in range(-2, 7) for m in (1, 2, 5))
         bar_um = max((um for um in lengths_um if um / pixel_size_um <= width / 5), default=0)

@@ -1,11 +1,10 @@
 """Where an export goes: clear of its inputs, and with all of its files or none."""
 
-import secrets
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from bandwise.drivers.atomic import replacing
+from bandwise.drivers.atomic import hidden_sibling, replacing
 
 _HEADERLESS = {".tif", ".tiff", ".png", ".jpg", ".jpeg", ".geojson"}
 
@@ -51,7 +50,7 @@ def replacing_together(paths: Sequence[Path], overwrite: bool) -> Iterator[list[
                 if not path.exists():
                     undo.callback(path.unlink, missing_ok=True)
                 elif overwrite:
-                    olds.append(path.rename(path.with_name(f".{secrets.token_hex(4)}.{path.name}")))
+                    olds.append(path.rename(hidden_sibling(path)))
                     undo.callback(olds[-1].replace, path)
         undo.pop_all()
     for old in olds:

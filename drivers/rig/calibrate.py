@@ -113,7 +113,8 @@ def one_exposure(wavelengths_nm: Sequence[float], exposures_ms: Sequence[float])
 def _whites(
     rig: Rig, wavelengths_nm: Sequence[float], dark: Floats, progress: Callable[[int], None]
 ) -> Iterator[tuple[float, Frame]]:
-    exposure_ms, rates = FIRST_EXPOSURE_MS, []
+    exposure_ms = FIRST_EXPOSURE_MS
+    rates = []
     if rig.settings.triggered:
         exposures_ms = []
         for exposure_ms in band_exposures(rig, wavelengths_nm, dark):

@@ -62,7 +62,8 @@ class Cfg:
 
     def filter(self, label: str | None = None) -> Device:
         """The device so labelled, or else the one that looks most like a tunable filter."""
-        devices, listed = self.devices.values(), ", ".join(self.devices)
+        devices = self.devices.values()
+        listed = ", ".join(self.devices)
         if label is not None:
             if label not in self.devices:
                 raise ValueError(f"{self.path} has no device {label!r}. It has: {listed}.")

@@ -45,7 +45,8 @@ class FrameChecks:
         self._calibration = calibration
         self._dark = blocks(calibration.dark)
         self._stride = self._dark.size // SAMPLED_PX | 1
-        means, pixels = [], []
+        means = []
+        pixels = []
         for band in range(len(calibration.white)):
             white = blocks(calibration.white[band]) - self._dark
             means.append(white.mean(axis=2))
@@ -71,7 +72,8 @@ class FrameChecks:
         wavelength_nm = self._calibration.wavelengths_nm[band]
         at = f"at {wavelength_nm:g} nm"
         signal, seen = self._measure(band, frame, at)
-        self._first, self._frames = self._first or seen, self._frames + 1
+        self._first = self._first or seen
+        self._frames += 1
         if self._stuck(seen):
             raise RigError(f"The light did not change {at}: the filter is stuck. Check its cable.")
         if (brightest := np.quantile(seen.transmittance, 0.98)) > 1 + DRIFT:
@@ -93,16 +95,12 @@ class FrameChecks:
         A step of a few percent between two bands looks like a spectrum, and can change the class
         of every pixel. If glass in the field has not ruled that out, the first band is retaken.
         """
-        levels, first, calibration = (
-            list(self._glass_levels.values()),
-            self._first,
-            self._calibration,
-        )
-        if (
-            not first
-            or self._frames == 1
-            or (len(levels) == self._frames and np.ptp(levels) < STEP)
-        ):
+        levels = list(self._glass_levels.values())
+        first = self._first
+        calibration = self._calibration
+        if not first or self._frames == 1:
+            return
+        if len(levels) == self._frames and np.ptp(levels) < STEP:
             return
         band = Band(calibration.wavelengths_nm[first.band], calibration.exposures_ms[first.band])
         _, again = self._measure(first.band, retake(band), f"at {band.wavelength_nm:g} nm")
@@ -118,7 +116,8 @@ class FrameChecks:
         if frame.shape != self._calibration.dark.shape:
             raise RigError(f"The camera's frame {at} has another size than at calibration.")
         signal = blocks(frame) - self._dark
-        repeated, self._last_signal = np.array_equal(signal, self._last_signal), signal
+        repeated = np.array_equal(signal, self._last_signal)
+        self._last_signal = signal
         mean = signal.mean(axis=2)[self._lit]
         rate = mean / self._calibration.exposures_ms[band]
         seen = _Seen(band, rate, mean / self._white[band][self._lit])
@@ -142,7 +141,8 @@ class FrameChecks:
             self._unchanged = [now]
             return False
         self._unchanged.append(now)
-        calibration, pair = self._calibration, [before.band, now.band]
+        calibration = self._calibration
+        pair = [before.band, now.band]
         lamp = self._white[pair][:, self._lit].mean(axis=1) / calibration.exposures_ms[pair]
         patterned = bool(before.transmittance.std() > 0.015)
         stained = patterned and self._coloured()

@@ -14,7 +14,9 @@ from bandwise.drivers.rig.settings import NEED_A_TABLE, FilterSettings
 
 class TunableFilter:
     def __init__(self, core: CMMCorePlus, settings: FilterSettings, calls: Calls) -> None:
-        self._core, self._calls, self.settings = core, calls, settings
+        self._core = core
+        self._calls = calls
+        self.settings = settings
         self.address = device, name = settings.device, settings.property
         if device not in core.getLoadedDevices():
             listed = ", ".join(core.getLoadedDevices())
@@ -44,7 +46,8 @@ class TunableFilter:
 
     def value(self, wavelength_nm: float) -> float:
         """What to set the property to. A wavelength that it cannot give exactly is refused."""
-        value, refusal = float(wavelength_nm), f"The filter cannot give {wavelength_nm:g} nm"
+        value = float(wavelength_nm)
+        refusal = f"The filter cannot give {wavelength_nm:g} nm"
         if self.settings.table:
             known_nm, values = np.array(sorted(self.settings.table)).T
             between = self.settings.interpolate and known_nm[0] <= value <= known_nm[-1]
@@ -60,7 +63,8 @@ class TunableFilter:
 
     def warm_up(self, cancelled: Callable[[], object] = lambda: False) -> None:
         """Wait until the filter is ready. One that is set to pass no light never will be."""
-        ready, extra_s = self.settings.ready, self.settings.warm_up_s
+        ready = self.settings.ready
+        extra_s = self.settings.warm_up_s
         with self._calls.to("The filter", "warm up", extra_s):
             self._calls.until(
                 lambda: cancelled() or all(self._read(k) == v for k, v in ready.items()),
@@ -78,7 +82,8 @@ class TunableFilter:
         """Start the change and return at once. `wait` ends it."""
         if self._target and self._target[0] == wavelength_nm:
             return
-        value, self._target = self.value(wavelength_nm), None
+        value = self.value(wavelength_nm)
+        self._target = None
         with self._calls.to("The filter", f"tune to {wavelength_nm:g} nm"):
             self._core.setProperty(*self.address, value)
         settle_ms = self.settings.settle_ms if settle_ms is None else settle_ms
@@ -87,7 +92,8 @@ class TunableFilter:
     def wait(self) -> None:
         """Our own settling time first, since Busy may lie; then Busy; then the read-back."""
         assert self._target
-        (wavelength_nm, settled), core = self._target, self._core
+        wavelength_nm, settled = self._target
+        core = self._core
         time.sleep(max(0, settled - time.perf_counter()))
         with self._calls.to("The filter", f"settle at {wavelength_nm:g} nm"):
             self._calls.until(lambda: not core.deviceBusy(self.address[0]), "it was still busy")

@@ -26,7 +26,9 @@ class Rig:
     """Use it from one thread. The shutter is closed whenever no frames are being taken."""
 
     def __init__(self, core: CMMCorePlus, settings: RigSettings) -> None:
-        self.core, self.settings, self.calls = core, settings, Calls(settings.timeout_s)
+        self.core = core
+        self.settings = settings
+        self.calls = Calls(settings.timeout_s)
         for role, label in (
             ("Camera", core.getCameraDevice()),
             ("Shutter", core.getShutterDevice()),
@@ -58,12 +60,15 @@ class Rig:
     @property
     def field_um(self) -> tuple[float, float] | None:
         """A field's extent along the stage's x and y."""
-        (rows, columns), size_um = self.settings.orientation.shape(self.shape), self.pixel_size_um
+        rows, columns = self.settings.orientation.shape(self.shape)
+        size_um = self.pixel_size_um
         return (columns * size_um, rows * size_um) if size_um else None
 
     def setup(self) -> dict[str, str]:
         """All that a calibration depends on, other than the wavelengths and the lamp."""
-        core, camera, objective = self.core, self.core.getCameraDevice(), self.settings.objective
+        core = self.core
+        camera = core.getCameraDevice()
+        objective = self.settings.objective
         with self.calls.to("The rig", "report its settings"):
             names = [n for n in ("CameraID", "Binning", "Gain") if core.hasProperty(camera, n)]
             return {name.lower(): str(core.getProperty(camera, name)) for name in names} | {
@@ -117,7 +122,8 @@ class Rig:
     @contextmanager
     def lit(self) -> Iterator[None]:
         """Light on a slide that stands still, and off again whatever happens. It can be nested."""
-        outermost, self._lit = not self._lit, True
+        outermost = not self._lit
+        self._lit = True
         try:
             self.wait_for_stages()
             if outermost:
@@ -144,7 +150,8 @@ class Rig:
 
     def move(self, position_um: tuple[float, float] | None, focus_um: float | None = None) -> None:
         """Start a move and return at once. No frame is taken until it has ended."""
-        stage, focus = self.core.getXYStageDevice(), self.core.getFocusDevice()
+        stage = self.core.getXYStageDevice()
+        focus = self.core.getFocusDevice()
         if (position_um and not stage) or (focus_um is not None and not focus):
             raise ValueError("The rig has no motor for that move.")
         if self.settings.limits_um:

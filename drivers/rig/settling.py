@@ -15,7 +15,8 @@ class Step:
     """The longest step in a grid that changes the light. The shutter must be open."""
 
     def __init__(self, rig: Rig, grid_nm: Sequence[float], exposure_ms: float) -> None:
-        self._rig, self._exposure_ms = rig, exposure_ms
+        self._rig = rig
+        self._exposure_ms = exposure_ms
         start = self._steady(grid_nm[0])
         # Lamp and sensor can happen to balance at the two ends of the grid.
         for end_nm in dict.fromkeys((grid_nm[-1], grid_nm[len(grid_nm) // 2])):
@@ -50,7 +51,8 @@ class Step:
     def _arrives(self, wavelength_nm: float, wait_ms: float) -> bool:
         self._rig.filter.tune(wavelength_nm, wait_ms)
         self._rig.filter.wait()
-        deadline, at_once = time.monotonic() + SLOWEST_S, True
+        deadline = time.monotonic() + SLOWEST_S
+        at_once = True
         while not same_frame(self.ends[wavelength_nm], self._snap()):
             at_once = False
             if time.monotonic() > deadline:
@@ -60,7 +62,8 @@ class Step:
     def _steady(self, wavelength_nm: float) -> Floats:
         self._rig.filter.tune(wavelength_nm)
         self._rig.filter.wait()
-        deadline, before = time.monotonic() + SLOWEST_S, self._snap()
+        deadline = time.monotonic() + SLOWEST_S
+        before = self._snap()
         while time.monotonic() < deadline:
             time.sleep(STEADY_S)
             if same_frame(before, now := self._snap()):

@@ -46,7 +46,8 @@ def triggered_bands(rig: "Rig", plan: Sequence["Band"], urgent: int) -> Iterator
 
 
 def _burst(rig: "Rig", count: int, exposure_ms: float) -> list[Frame]:
-    core, frames = rig.core, []
+    core = rig.core
+    frames = []
     rig.set_exposure(exposure_ms)
     try:
         with rig.calls.to("The camera", "start a sequence"):
@@ -76,7 +77,8 @@ def _verify(rig: "Rig", batch_nm: list[float], exposure_ms: float, frames: list[
     A lost or an extra trigger shifts the last frame. One of each leaves two neighbours alike.
     Bands can be alike by nature too, so likeness only adds to those that are taken again.
     """
-    seen, last = [blocks(frame) for frame in frames], len(frames) - 1
+    seen = [blocks(frame) for frame in frames]
+    last = len(frames) - 1
     doubtful = {last}
     for i, j in pairwise(range(len(seen))):
         if same_frame(seen[i], seen[j]):

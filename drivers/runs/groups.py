@@ -25,7 +25,8 @@ class Record(BaseModel):
         wrong = f"{group} is not a Bandwise {cls.FORMAT}"
         try:
             stored = json.loads((group / METADATA).read_bytes())["attributes"]["bandwise"]
-            kind, version = stored["format"], int(stored["version"])
+            kind = stored["format"]
+            version = int(stored["version"])
             if kind == cls.FORMAT and version <= cls.VERSION:
                 return cls.model_validate(stored)
         except (FileNotFoundError, NotADirectoryError, KeyError, TypeError, ValueError) as error:

@@ -42,7 +42,8 @@ class Journal:
         """By job and position: the visits that ended out of focus or failed."""
         self.settled = 0
         """How many positions have an outcome."""
-        self._end, self._lock = 0, threading.Lock()
+        self._end = 0
+        self._lock = threading.Lock()
         with self.path.open("rb") as file:
             for number, line in enumerate(file, 1):
                 try:
@@ -74,7 +75,8 @@ class Journal:
 
     def _take(self, visit: Visit, line: bytes) -> None:
         self._end += len(line)
-        before, self.latest[visit.index] = self.latest.get(visit.index), visit
+        before = self.latest.get(visit.index)
+        self.latest[visit.index] = visit
         self.settled += (visit.outcome != "begun") - bool(before and before.outcome != "begun")
         if visit.focus:
             self.focused[visit.index] = visit.focus

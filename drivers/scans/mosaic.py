@@ -37,7 +37,8 @@ class Tile(NamedTuple):
             (at % STEP, -(at + n) % STEP) for at, n in zip(corner, self.own.shape, strict=True)
         ]
         middles = np.s_[STEP // 2 :: STEP, STEP // 2 :: STEP]
-        own, codes = np.pad(self.own, margins)[middles], np.pad(self.codes, margins)[middles]
+        own = np.pad(self.own, margins)[middles]
+        codes = np.pad(self.codes, margins)[middles]
         rgb = self.rgb
         if rgb is not None:
             rgb = np.asarray(Image.fromarray(np.pad(rgb, [*margins, (0, 0)], "edge")).reduce(STEP))
@@ -61,7 +62,8 @@ class Mosaic:
         scan: Path, plan: Plan, shape: tuple[int, int], origin_um: tuple[float, float]
     ) -> None:
         """`origin_um` is the stage's x and y for the first pixel."""
-        root, shapes = scan / MOSAIC, [shape]
+        root = scan / MOSAIC
+        shapes = [shape]
         while max(shapes[-1]) > SMALLEST_PX:
             shapes.append((-(-shapes[-1][0] // STEP), -(-shapes[-1][1] // STEP)))
         with writing(root):
@@ -114,7 +116,8 @@ class Mosaic:
 def _paste(array: ts.TensorStore, tile: Tile, planes: Bytes) -> ts.WriteFutures:
     rows, columns = (np.flatnonzero(tile.own.any(axis=axis)) for axis in (1, 0))
     box = np.s_[..., rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
-    own, planes = tile.own[box], planes[box]
+    own = tile.own[box]
+    planes = planes[box]
     top, left = tile.top + rows[0], tile.left + columns[0]
     window = array[:, top : top + own.shape[0], left : left + own.shape[1]]
     return window.write(planes if own.all() else np.where(own, planes, window.read().result()))
@@ -139,7 +142,8 @@ def _array(planes: int, shape: tuple[int, int], fill: int) -> dict[str, Any]:
 def _pyramid(
     name: str, levels: int, pixel_um: float, origin_um: tuple[float, float]
 ) -> dict[str, Any]:
-    ome, datasets = image(name, pixel_um), []
+    ome = image(name, pixel_um)
+    datasets = []
     for level in range(levels):
         size_um = pixel_um * STEP**level
         x_um, y_um = (um + (size_um - pixel_um) / 2 for um in origin_um)

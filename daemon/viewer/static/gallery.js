@@ -5,7 +5,7 @@ import { changes, shown } from "./field.js";
 import { address, get } from "./server.js";
 
 const PAGE = 40, REFRESH_MS = 3000;
-let turn = 0, refreshDue = false;
+let turn = 0, refresh = null;
 
 export const gallery = { open: () => {} };
 
@@ -29,6 +29,8 @@ function mark() {
 }
 
 export async function reloadGallery(before) {
+  clearTimeout(refresh);
+  refresh = null;
   const mine = ++turn;
   const fields = await get("fields", { before });
   if (mine !== turn) return;
@@ -42,16 +44,8 @@ export async function reloadGallery(before) {
 
 // During a run of fields: seldom, since listing them takes time from the acquisition.
 export function refreshGallerySoon() {
-  if (refreshDue) return;
-  refreshDue = true;
-  setTimeout(async () => {
-    const showsOlder = $("fields").querySelectorAll("[data-field]").length > PAGE; // they would be lost
-    try {
-      if (!showsOlder) await reloadGallery();
-    } finally {
-      refreshDue = false;
-    }
-  }, REFRESH_MS);
+  const showsOlder = $("fields").querySelectorAll("[data-field]").length > PAGE; // they would be lost
+  if (!showsOlder) refresh ??= setTimeout(() => reloadGallery(), REFRESH_MS);
 }
 
 changes.addEventListener("field", mark);
