@@ -1,5 +1,6 @@
 """A typed client of a running daemon."""
 
+import sys
 import time
 import uuid
 from collections.abc import Generator, Iterator, Sequence
@@ -76,7 +77,7 @@ class Client:
         specimen: str = "",
         patient: str = "",
     ) -> p.ScanSummary:
-        """Scan a rectangle (x, y, x, y in um), a file of positions, or some `Specimen`s.
+        """Scan a rectangle (two corners, in um), a file of positions, or some `Specimen`s.
 
         The summary says whether it is `complete`, and else why not.
         """
@@ -84,7 +85,9 @@ class Client:
         if isinstance(where, str | Path):
             specimens = self.specimens(where, name=specimen)
         elif not all(isinstance(item, p.Specimen) for item in where):
-            corners_um: Any = tuple(map(float, specimens))
+            import numpy as np
+
+            corners_um: Any = tuple(np.asarray(where, float).ravel().tolist())
             specimens = [p.Specimen(name=specimen, rectangles_um=[corners_um])]
         return self._summary(p.Scan(specimens=list(specimens), bands=bands, patient=patient))
 
@@ -123,6 +126,10 @@ class Client:
         while job and self.status().job == job.job and time.monotonic() < deadline:
             time.sleep(0.01)
         return job.job if job else None
+
+    def done(self, job: str) -> p.Done | None:
+        """How a recent job ended, if it has."""
+        return self._job(p.GetJob(job=job, after=sys.maxsize)).done
 
     def shutdown(self) -> None:
         self._ask(p.Shutdown())

@@ -92,6 +92,12 @@ class Config(Settings):
             raise ValueError("give either a [rig] table or a [simulator] table")
         return self
 
+    def outside_model(self, name: str) -> Path | None:
+        """The configured model can be chosen by name too, unless `models/` has one of that name."""
+        if self.model and self.model.name == name and not (self.folder / "models" / name).exists():
+            return self.model
+        return None
+
 
 def load_config(path: Path) -> Config:
     """Paths in the file are relative to it."""

@@ -35,6 +35,7 @@ class Microscope:
 
     def locate(self, model: Model) -> list[int]:
         """The rig's bands that a model needs. A replay of real tissue counts as real."""
+        model.check_size("The rig's field", self.rig.shape, self.rig.pixel_size_um)
         grid_nm = np.array(self.config.wavelengths_nm)
         if self.bench and not self.bench.slide.simulated:
             return model.locate("the replayed cube", grid_nm, self.rig.pixel_size_um, False)

@@ -8,6 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 STRIP_VALUES = 1 << 23  # 32 MB of float32
+DIMMEST_GLASS = 0.5  # of white, in a photograph
+GLASS_TINT = 1.25  # its brightest channel over its dimmest
+FAINTEST_STAIN = 1.09  # blue over green: both stains pass more blue
 
 
 class Cube(Protocol):
@@ -44,6 +47,16 @@ def strips(rows: int, values_per_row: int, margin: int = 0) -> Iterator[Strip]:
         bottom, start = min(top + step, rows), min(max(top - margin, 0), rows - height)
         inner = slice(top - start, bottom - start)
         yield Strip(slice(top, bottom), slice(start, start + height), inner)
+
+
+def light(cube: Cube, bands: Sequence[int], rows: slice = slice(None)) -> NDArray[np.float32]:
+    """Transmittance. A photograph has no white reference, so its light greys are made white."""
+    if not cube.rgb:
+        return cube.transmittance(bands, rows)
+    blue, green, _ = channels = cube.transmittance(range(3), rows)
+    dimmest = channels.min(axis=0)
+    grey = (dimmest > DIMMEST_GLASS) & (channels.max(axis=0) < GLASS_TINT * dimmest)
+    return np.where(grey & (blue < FAINTEST_STAIN * green), 1, channels[list(bands)])
 
 
 def require_complete(cube: Cube) -> None:

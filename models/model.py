@@ -1,6 +1,6 @@
 """A trained model, and the two ways to use it: on frames as they arrive, or on a cube."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from bandwise.models.card import Card
 from bandwise.models.classifier import Classifier
-from bandwise.models.cubes import Cube, require_complete, strips
+from bandwise.models.cubes import Cube, light, require_complete, strips
 from bandwise.models.maps import GLASS, INVALID, UNFAMILIAR, Map
 from bandwise.models.tissue import GLASS_OD, OPAQUE_OD, SAME_BAND_NM, Pooling, match_bands
 
@@ -56,6 +56,9 @@ class Model:
     ) -> Self:
         """The model, set up for a source that `locate` accepts. A spectral one needs no change."""
         return self
+
+    def check_size(self, source: str, shape: Sequence[int], pixel_size_um: float | None) -> None:
+        """Refuses fields of a size that it would map wrongly. A spectral model takes any."""
 
     def caveat(self, pixel_size_um: float | None) -> str:
         """What to say beside the maps of a source with this pixel size, if anything."""
@@ -132,7 +135,7 @@ class Model:
         out = None
         for strip in parts:
             live.reset()
-            for band, frame in zip(self.bands, cube.transmittance(held, strip.read), strict=True):
+            for band, frame in zip(self.bands, light(cube, held, strip.read), strict=True):
                 live.push(band, frame)
             out, inner = live.map(out), strip.inner
             part = out.probability[:, inner], out.labels[inner], out.status[inner]

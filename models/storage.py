@@ -7,13 +7,14 @@ import zlib
 from dataclasses import fields
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
 from bandwise.models.architecture.model import ArchitectureModel
+from bandwise.models.architecture.patches import FEWEST, TILE
 from bandwise.models.architecture.reader import Reader
 from bandwise.models.card import Card, Record
 from bandwise.models.classifier import Classifier, planes
@@ -24,9 +25,13 @@ VERSION = 1
 MOST_BYTES = 256 << 20
 
 
+_Side = Annotated[int, Field(ge=FEWEST, le=max(TILE))]
+
+
 class _Backbone(Record):
     name: str
     sha256: str = Field(pattern="^[0-9a-f]{64}$")
+    tile: tuple[_Side, _Side]
 
 
 class Header(Record):
@@ -50,8 +55,9 @@ def save_model(model: Model, path: str | PathLike[str]) -> None:
     if isinstance(model, ArchitectureModel):
         if model.rgb or model.pixel_size_um:
             raise ValueError("Save the model as it was loaded, not as `on` gives it.")
-        backbone = _Backbone(name=model.reader.backbone, sha256=model.reader.sha256)
-        arrays["backbone_probe"] = model.reader.probe
+        reader = model.reader
+        backbone = _Backbone(name=reader.backbone, sha256=reader.sha256, tile=reader.tile)
+        arrays["backbone_probe"] = reader.probe
     header = Header(
         card=model.card, pooling=model.pooling, stages=len(model.stages), backbone=backbone
     )
@@ -97,7 +103,8 @@ def _read(archive: zipfile.ZipFile, header: Header) -> Model:
     if header.card.recipe.reads_architecture != bool(named := header.backbone):
         raise ValueError("its backbone and its features do not agree")
     if named:
-        reader = Reader(named.name, named.sha256, array("backbone_probe"), classifier("head"))
+        probe = array("backbone_probe")
+        reader = Reader(named.name, named.sha256, probe, named.tile, classifier("head"))
         model = ArchitectureModel(*shared, reader)
     for stage in stages:
         _check_shapes(model, stage)

@@ -18,6 +18,7 @@ SAME_BAND_NM = 0.5
 
 PICTURE_NM = (540.0, 620.0, 520.0, 460.0)  # they give true colour; the most useful first
 SAME_COLOUR_NM = 30.0
+SAME_GREEN_NM = 15.0  # eosin fades fast beyond it, and tissue would pass for glass
 
 
 class Pooling(BaseModel):
@@ -62,11 +63,13 @@ def nearest_band(wavelengths_nm: Sequence[float] | NDArray[Any], wanted_nm: floa
 def picture_bands(wavelengths_nm: NDArray[Any], holder: str) -> list[int]:
     """The three or four bands from which architecture is seen."""
     found = [nearest_band(wavelengths_nm, nm) for nm in PICTURE_NM]
-    if np.abs(wavelengths_nm[found] - PICTURE_NM).max() > SAME_COLOUR_NM or len(set(found)) < 3:
-        listed = ", ".join(f"{nm:g}" for nm in sorted(PICTURE_NM))
+    off_nm = np.abs(wavelengths_nm[found] - PICTURE_NM)
+    if off_nm[0] > SAME_GREEN_NM or off_nm.max() > SAME_COLOUR_NM or len(set(found)) < 3:
+        others = ", ".join(f"{nm:g}" for nm in sorted(PICTURE_NM[1:]))
         raise ValueError(
-            f"{holder} lacks the colours in which architecture is seen: it takes bands within "
-            f"{SAME_COLOUR_NM:g} nm of {listed} nm."
+            f"{holder} lacks the colours in which architecture is seen: it takes a band within "
+            f"{SAME_GREEN_NM:g} nm of {PICTURE_NM[0]:g} nm, and one within {SAME_COLOUR_NM:g} nm "
+            f"of each of {others} nm."
         )
     return list(dict.fromkeys(found))
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bandwise.drivers.cubes.cube import Cube
-from bandwise.models.cubes import require_complete
+from bandwise.models.cubes import light, require_complete
 from bandwise.models.stains import stain_spectra
 from bandwise.simulators import photograph, tissue
 from bandwise.simulators.glands import Diagnosis
@@ -157,7 +157,7 @@ class Photograph(_Measured):
     def __init__(self, cube: Cube) -> None:
         super().__init__(cube)
         self.simulated = True
-        self._amounts = list(_in_steps(photograph.unmixed(cube.transmittance([2, 1, 0]))))
+        self._amounts = list(_in_steps(photograph.unmixed(light(cube, [2, 1, 0]))))
 
     def view(self, x_um: float, y_um: float) -> View:
         amounts = self._in_view(self._amounts, x_um, y_um)

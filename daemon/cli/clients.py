@@ -140,8 +140,10 @@ def follow(client: "Client", command: "Work", bar: Callable[[str], Bar]) -> Iter
                 bar(f"Field {event.field}")(event.taken, event.planned)
             yield event
     except KeyboardInterrupt:
-        client.cancel()
-        raise
+        job = client.cancel()
+        if not (job and (done := client.done(job)) and done.scan):
+            raise
+        yield done  # it says how to go on with the scan
 
 
 def describe_progress(event: "ScanProgress") -> str:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 Data = Annotated[Path, Argument(help="A manifest of cubes, or a table of spectra (CSV).")]
 MaxBands = Annotated[
     int | None,
-    Option(min=1, help="Use this many bands.  [default: the fewest that lose under 1 point]"),
+    Option(min=1, help="Use this many bands.  [default: as few as a best basis needs]"),
 ]
 FeatureCount = Annotated[int, Option(min=1, max=1024, help="How many features to keep.")]
 Measure = Annotated[

@@ -17,10 +17,11 @@ from bandwise.drivers.cohorts.rows import RowsError
 from bandwise.drivers.cohorts.table import Table
 from bandwise.models.architecture.backbone import Backbone
 from bandwise.models.architecture.model import ASSUMED_UM
+from bandwise.models.architecture.patches import usual_tile
 from bandwise.models.learning.samples import Samples
 from bandwise.models.tissue import Pooling
 
-SAMPLES = 40_000  # in all, shared among the images
+SAMPLES = 40_000  # of each class, shared among the images
 SAMPLES_PER_CLASS = (50, 4000)  # of one image
 WINDOW_PX = 15
 NUCLEI_WINDOW_PX = 31
@@ -148,6 +149,7 @@ def _from_images(
     patients, owner = np.unique([entry.patient for entry in entries], return_inverse=True)
     index = np.repeat(np.arange(len(images)), [len(image.draw.label) for image in images])
     patch = np.concatenate([image.draw.patch for image in images])
+    views = [image.view for image in images if image.view]
     samples = Samples(
         classes=classes,
         wavelengths_nm=grid_nm,
@@ -159,7 +161,8 @@ def _from_images(
         image=index,
         patch=np.unique(patch * len(images) + index, return_inverse=True)[1],
         rgb=first.rgb,
-        architecture=np.concatenate([image.architecture for image in images]) if backbone else None,
+        architecture=np.concatenate([view.features for view in views]) if views else None,
+        tile=usual_tile([view.grid for view in views]) if views else None,
     )
     return Cohort(
         path=path,

@@ -21,6 +21,7 @@ from bandwise.drivers.exports.targets import refuse_inputs, replacing_together
 from bandwise.models.cubes import require_complete
 from bandwise.models.maps import STATUS_NAMES, count_pixels
 
+FEW_PX = 1000  # dust on bare glass is unfamiliar too
 ENDINGS = {"map": ".map.ome.tif", "overlay": ".overlay.png", "regions": ".regions.geojson"}
 
 
@@ -81,11 +82,18 @@ def export_map(
         size_um = cube.pixel_size_um and cube.pixel_size_um * step
         notes = ["Simulated."] * simulated + [maker.verdict]
         write_overlay(png, picture(cube), maker.classes, planes, size_um, notes)
-        warning = None
+        warnings = []
+        if pixels["status"]["unfamiliar"] > pixels["status"]["tissue"] + FEW_PX:
+            warnings.append(
+                f"Most of the tissue in {cube.path} is unlike any in training, and has no class. "
+                "Check its pixel size and stain, or train on more patients."
+            )
         if runs.sum() > MOST_RUNS:
-            warning = f"The map of {cube.path} is too speckled to outline, so it has no regions."
+            warnings.append(
+                f"The map of {cube.path} is too speckled to outline, so it has no regions."
+            )
             runs = runs[:0]
-            description = f"{description} {warning}"
+        description = " ".join([description, *warnings])
         labels = partial(raster.read, 0)
         write_regions(geojson, maker.classes, labels, runs, cube.shape[2], description)
     return {
@@ -97,7 +105,7 @@ def export_map(
         "simulated": simulated,
         "model": maker.name,
         "verdict": maker.verdict,
-        "warning": warning,
+        "warning": " ".join(warnings) or None,
     }
 
 

@@ -6,9 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
 from bandwise.daemon.errors import BAD_INPUT, explain
 from bandwise.drivers.cohorts.annotations import read_annotations
 from bandwise.drivers.cohorts.manifest import Entry
@@ -17,7 +14,7 @@ from bandwise.drivers.cubes.cube import Cube
 from bandwise.drivers.cubes.opening import open_cube
 from bandwise.models.architecture.backbone import Backbone
 from bandwise.models.learning.sampling import Draw, draw
-from bandwise.models.learning.views import view
+from bandwise.models.learning.views import View, view
 from bandwise.models.tissue import Pooling
 
 
@@ -31,7 +28,7 @@ class Sampled(NamedTuple):
     draw: Draw
     classes: tuple[str, ...]
     skipped_objects: int
-    architecture: NDArray[np.float32] | None
+    view: View | None
 
 
 @dataclass(frozen=True)

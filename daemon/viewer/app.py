@@ -49,7 +49,7 @@ mimetypes.add_type("text/javascript", ".js")
 
 def make_app(config: Config, port: int, token: str) -> ASGIApp:
     folder = config.folder
-    library = Library(folder, config.model)
+    library = Library(config)
     tabs = Tabs(folder)
     teacher = Teacher(folder, tabs.tell)
 

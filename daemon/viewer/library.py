@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from bandwise.daemon.attribution import summarise_model
+from bandwise.daemon.config import Config
 from bandwise.daemon.jobs.classifying import classify_files
 from bandwise.daemon.jobs.converting import convert_cube
 from bandwise.daemon.jobs.map_files import export_stored_map
@@ -34,15 +35,12 @@ STAINS = ("hematoxylin", "eosin")
 
 
 class Library:
-    def __init__(self, folder: Path, configured_model: Path | None) -> None:
-        self.folder = folder
-        self._configured = configured_model
+    def __init__(self, config: Config) -> None:
+        self.folder = config.folder
+        self._config = config
 
     def model(self, name: str) -> Path:
-        """The one that the daemon was started with may lie outside the folder."""
-        if self._configured and self._configured.name == name:
-            return self._configured
-        return self.path("models", name)
+        return self._config.outside_model(name) or self.path("models", name)
 
     def path(self, kind: str, name: str) -> Path:
         """No name can lead out of the folder."""
@@ -165,11 +163,12 @@ class Library:
 
     def models(self) -> list[dict[str, Any]]:
         listed = []
-        for path in sorted((self.folder / "models").glob("[!.]*")):
+        paths = [*(self.folder / "models").glob("[!.]*"), self._config.model]
+        for name in sorted({path.name for path in paths if path}):
             with suppress(ValueError, OSError):
-                report = (self.folder / "reports" / f"{path.name}.html").exists()
-                verdict = load_model(path).card.verdict
-                listed.append({"name": path.name, "report": report, "verdict": verdict})
+                report = (self.folder / "reports" / f"{name}.html").exists()
+                verdict = load_model(self.model(name)).card.verdict
+                listed.append({"name": name, "report": report, "verdict": verdict})
         return listed
 
 

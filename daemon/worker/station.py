@@ -82,7 +82,7 @@ class Station:
                 band = viewing_band(self._config.wavelengths_nm, self._calibration)
                 look(self.rig, band, seconds, self._cancellation, self._publish)
             case p.UseModel(model=name):
-                self._use_model(None if name is None else self._named("models", name))
+                self._use_model(None if name is None else self._model_named(name))
             case p.Inject(fault=fault, band=band):
                 self._microscope.inject(fault, band)
 
@@ -106,6 +106,9 @@ class Station:
         except ValueError as error:
             log.warning("%s Calibrate again.", error)
             return None
+
+    def _model_named(self, name: str) -> Path:
+        return self._config.outside_model(name) or self._named("models", name)
 
     def _named(self, kind: str, name: str) -> Path:
         """Only by the folder's own listing, so that no name can lead out of it."""

@@ -14,7 +14,8 @@ from pydantic import ValidationError
 
 MOST_BYTES = 200_000_000
 MOST_YAML_BYTES = 5_000_000
-_TILE_SUFFIX = re.compile(r"[-_]?\d{3}_\d{3}$")  # the column and row that Create Grid adds
+# As Create Grid and the plate tool name their tiles. A case number, such as S2024_001, is not one.
+_TILE = re.compile(r"(.*Pos(?:-\d+)?)[-_]?\d{3}_\d{3}|(.+)-Site_\d+")
 
 
 class Place(NamedTuple):
@@ -91,7 +92,8 @@ def _micro_manager(document: dict[str, Any]) -> Iterator[Place]:
         if default not in stages and len(stages) != 1:
             raise ValueError(f"position {label!r} has {len(stages)} XY stages, and needs one")
         x_um, y_um = stages.get(default) or next(iter(stages.values()))
-        yield Place(_TILE_SUFFIX.sub("", label), float(x_um), float(y_um))
+        tile = _TILE.fullmatch(label)
+        yield Place(tile[1] or tile[2] if tile else label, float(x_um), float(y_um))
 
 
 def _useq(document: Any, field_um: tuple[float, float], most: int) -> Iterator[Place]:
@@ -100,7 +102,9 @@ def _useq(document: Any, field_um: tuple[float, float], most: int) -> Iterator[P
     with warnings.catch_warnings(action="ignore"):
         sequence = useq.MDASequence.model_validate(document)
     _refuse_unknown_keys(document, sequence)
-    stops = sequence.stage_positions or [useq.Position()] * bool(sequence.grid_plan)
+    stops: Any = sequence.stage_positions or [useq.Position()] * bool(sequence.grid_plan)
+    if isinstance(stops, useq.WellPlatePlan):
+        stops = _sites(stops, field_um, most)
     for index, stop in enumerate(stops):
         name = (stop.name or "").strip() or f"Pos{index}"
         grid = (stop.sequence and stop.sequence.grid_plan) or sequence.grid_plan
@@ -113,10 +117,25 @@ def _useq(document: Any, field_um: tuple[float, float], most: int) -> Iterator[P
         if grid is None:
             yield Place(name, x_um, y_um)
             continue
-        grid.fov_width, grid.fov_height = field_um
-        if not 0 < grid.num_positions() <= most:
-            raise ValueError(f"the grid of {name!r} must have from 1 to {most:,} positions")
+        _lay_out(grid, field_um, most, name)
         yield from (Place(name, x_um + (at.x or 0), y_um + (at.y or 0)) for at in grid)
+
+
+def _sites(plate: useq.WellPlatePlan, field_um: tuple[float, float], most: int) -> Iterator[Any]:
+    """Each is named for its well, which is the specimen."""
+    offsets: Any = plate.well_points_plan
+    if isinstance(offsets, useq.RelativePosition):
+        offsets = [offsets]
+    else:
+        _lay_out(offsets, field_um, most, "each well")
+    for well in plate.selected_well_positions:
+        yield from ((well + offset).model_copy(update={"name": well.name}) for offset in offsets)
+
+
+def _lay_out(grid: Any, field_um: tuple[float, float], most: int, name: str) -> None:
+    grid.fov_width, grid.fov_height = field_um
+    if not 0 < grid.num_positions() <= most:
+        raise ValueError(f"the grid of {name!r} must have from 1 to {most:,} positions")
 
 
 def _refuse_unknown_keys(given: Any, parsed: Any) -> None:
@@ -130,5 +149,5 @@ def _refuse_unknown_keys(given: Any, parsed: Any) -> None:
                 raise ValueError(
                     f"useq would ignore {key!r}. Check its spelling, and the values beside it"
                 )
-            if key in ("stage_positions", "sequence", "grid_plan"):
+            if key in ("stage_positions", "sequence", "grid_plan", "well_points_plan"):
                 _refuse_unknown_keys(value, getattr(parsed, key))

@@ -110,12 +110,10 @@ def open_backbone(name: str, sha256: str | None = None) -> Backbone:
 
 @cache
 def _open(name: str, sha256: str | None, elsewhere: str) -> Backbone:
-    if sha256 and Path(elsewhere, WEIGHTS).is_file() and _hash(Path(elsewhere)) == sha256:
+    if sha256 and elsewhere and _hash(Path(elsewhere), f"{VARIABLE}={elsewhere}") == sha256:
         return Backbone(name, Path(elsewhere), sha256)
     folder = Path(name) if Path(name).is_dir() else _from_hub(name)
-    if lacking := [file for file in FILES if not (folder / file).is_file()]:
-        raise ValueError(f"The backbone {name} lacks {', '.join(lacking)}.")
-    if (found := _hash(folder)) != (sha256 or found):
+    if (found := _hash(folder, f"The backbone {name}")) != (sha256 or found):
         raise ValueError(
             f"The weights of {name} are not those that the model was trained with (SHA-256 "
             f"{sha256}). Set {VARIABLE} to a folder that has those."
@@ -136,6 +134,8 @@ def _from_hub(name: str) -> Path:
     )
 
 
-def _hash(folder: Path) -> str:
+def _hash(folder: Path, holder: str) -> str:
+    if lacking := [file for file in FILES if not (folder / file).is_file()]:
+        raise ValueError(f"{holder} lacks {', '.join(lacking)}.")
     with (folder / WEIGHTS).open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,5 +1,6 @@
 """A model that reads tissue architecture, alone or beside the spectrum."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
@@ -13,13 +14,14 @@ from bandwise.models.colour import colour_weights
 from bandwise.models.cubes import Cube
 from bandwise.models.maps import TISSUE, Map
 from bandwise.models.model import PIXEL_SIZE_TOLERANCE, Model
-from bandwise.models.tissue import SAME_COLOUR_NM, Pooling, picture_bands
+from bandwise.models.tissue import SAME_GREEN_NM, Pooling, picture_bands
 
 if TYPE_CHECKING:
     from bandwise.models.live import Frames, Live
 
 ASSUMED_UM = 0.5  # that of most 20x scans; for a cohort in which no image gives its pixel size
 COARSEST_UM = 1.5  # the backbone sees about this much in a pixel
+SMALLEST = 0.8  # of the side of a tile in training: a smaller image gets wrong classes
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,11 +37,12 @@ class ArchitectureModel(Model):
     """Whether it is set up for a photograph's channels."""
     pixel_size_um: float | None = None
     """That of the images that it is set up for."""
-    _SAME_NM = SAME_COLOUR_NM
+    _SAME_NM = SAME_GREEN_NM
 
     def on(
         self, wavelengths_nm: ArrayLike, pixel_size_um: float | None = None, rgb: bool = False
     ) -> Self:
+        self._check_scale("the source", pixel_size_um)
         if self.card.recipe.features != "morphology":
             return replace(self, pixel_size_um=pixel_size_um)
         grid_nm = np.asarray(wavelengths_nm, float)
@@ -56,6 +59,9 @@ class ArchitectureModel(Model):
             pixel_size_um=pixel_size_um,
         )
 
+    def check_size(self, source: str, shape: Sequence[int], pixel_size_um: float | None) -> None:
+        replace(self, pixel_size_um=pixel_size_um).patch_grid(shape, source)
+
     def caveat(self, pixel_size_um: float | None) -> str:
         own_um = self.card.pixel_size_um
         scale = f"{own_um:g} um" if own_um else f"assumed to be {ASSUMED_UM:g} um"
@@ -63,7 +69,7 @@ class ArchitectureModel(Model):
 
     def patch_grid(self, shape: Sequence[int], source: str) -> tuple[int, int]:
         size_um = self.pixel_size_um or self.card.pixel_size_um or ASSUMED_UM
-        return patches.patch_grid(shape, size_um, source)
+        return patches.patch_grid(shape, size_um, source, math.ceil(SMALLEST * self.reader.tile[0]))
 
     def predict_proba(self, spectra: ArrayLike) -> NDArray[np.float64]:
         raise ValueError("The model reads tissue architecture, so it needs an image.")
@@ -77,20 +83,24 @@ class ArchitectureModel(Model):
         self, source: str, wavelengths_nm: NDArray[Any], pixel_um: float | None, rgb: bool
     ) -> list[int]:
         self.reader.open()  # a backbone that cannot be had is a reason to refuse, too
-        own_um = self.card.pixel_size_um
-        if pixel_um and not own_um:
+        self._check_scale(source, pixel_um)
+        if self.card.recipe.features == "morphology":
+            return picture_bands(wavelengths_nm, source)
+        return super()._match(source, wavelengths_nm, pixel_um, rgb)
+
+    def _check_scale(self, source: str, pixel_um: float | None) -> None:
+        if pixel_um is None:
+            return
+        if not (own_um := self.card.pixel_size_um):
             raise ValueError(
                 f"The model's training images gave no pixel size, so {source} cannot be brought "
                 "to their scale. Train again with --pixel-size-um."
             )
-        if self.card.recipe.features != "morphology":
-            return super()._match(source, wavelengths_nm, pixel_um, rgb)
-        if pixel_um and own_um and pixel_um > max(own_um, COARSEST_UM) * (1 + PIXEL_SIZE_TOLERANCE):
+        if pixel_um > max(own_um, COARSEST_UM) * (1 + PIXEL_SIZE_TOLERANCE):
             raise ValueError(
                 f"The pixels of {source}, at {pixel_um:g} um, are too coarse for the model. "
                 "Use a stronger objective, or less binning."
             )
-        return picture_bands(wavelengths_nm, source)
 
     def _strips(self, cube: Cube, held: list[int]) -> Iterator[tuple[slice, Map]]:
         colours = [held[i] for i in picture_bands(cube.wavelengths_nm[held], str(cube.path))]

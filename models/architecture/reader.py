@@ -22,6 +22,8 @@ class Reader:
     sha256: str
     probe: NDArray[np.float32]
     """What the backbone made of a test pattern in training."""
+    tile: tuple[int, int]
+    """The least and most patches on a side of a tile, as in training."""
     head: Classifier
     """On the backbone's pooled features, as if they were bands."""
 
@@ -37,7 +39,7 @@ class Reader:
 
     def score(self, picture: Picture) -> NDArray[np.float32]:
         """A plane of patches for each class's logit, then one that is above 1 where unfamiliar."""
-        features = describe(picture, self.open())
+        features = describe(picture, self.open(), self.tile)
         parts = np.array_split(features.reshape(-1, features.shape[2]), 1 + features.size // 2**22)
         with threadpool_limits(1, "blas"):  # idle threads would spin, and slow the next backbone
             scores = np.vstack([np.c_[self.head.logits(x), self.head.distance(x)] for x in parts])

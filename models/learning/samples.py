@@ -30,7 +30,9 @@ class Samples:
     rgb: bool = False
     """The bands are the channels of colour photographs."""
     architecture: NDArray[np.float32] | None = None
-    """Samples x 2 x the backbone's features: see `views.view`."""
+    """Samples x 2 x the backbone's features: see `views.View`."""
+    tile: tuple[int, int] | None = None
+    """In which the backbone saw them: see `patches.usual_tile`."""
 
     def __len__(self) -> int:
         return len(self.label)

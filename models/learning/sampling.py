@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from bandwise.models.cubes import Cube, require_complete, strips
+from bandwise.models.cubes import Cube, light, require_complete, strips
 from bandwise.models.tissue import GLASS_OD, NUCLEUS_OD, OPAQUE_OD, Pooling
 
 PATCH_PX = 64
@@ -39,7 +39,7 @@ def draw(
     kept: list[NDArray[Any]] = []
     blank = np.ones(bands, bool)
     for strip in strips(rows, bands * columns, pooling.window_px // 2):
-        od = cube.transmittance(range(bands), strip.read)
+        od = light(cube, range(bands), strip.read)
         with np.errstate(divide="ignore", invalid="ignore"):
             np.negative(np.log10(od, out=od), out=od)
             density = od[pooling.tissue_band]

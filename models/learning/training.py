@@ -48,7 +48,8 @@ def fit_model(samples: Samples, card: Card, backbone: Backbone | None) -> Model:
     if not recipe.reads_architecture:
         return Model(*shared, fit(samples, recipe, provisional=True))
     assert backbone
+    assert samples.tile
     stage, head = fit_architecture(samples, recipe)
-    reader = Reader(backbone.name, backbone.sha256, backbone.probe, head)
+    reader = Reader(backbone.name, backbone.sha256, backbone.probe, samples.tile, head)
     model = ArchitectureModel(*shared, (stage,), reader)
     return model.on(sorted(PICTURE_NM)) if samples.rgb else model

@@ -1,5 +1,7 @@
 """The backbone's features at the sampled pixels of a training image. No fold runs it again."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -12,13 +14,17 @@ from bandwise.models.tissue import picture_bands
 VARIED_VIEWS = 4
 
 
+class View(NamedTuple):
+    features: NDArray[np.float32]
+    """Pixels x 2 x features: in the image as it is, to test on; and in a random view, to fit on."""
+    grid: tuple[int, int]
+    """The image's size in patches."""
+
+
 def view(
     cube: Cube, at: NDArray[np.intp], pixel_size_um: float, backbone: Backbone, seed: int
-) -> NDArray[np.float32]:
-    """Pixels x 2 x features: in the image as it is, to test on; and in a random view, to fit on.
-
-    The views are the image itself, and copies that are turned, mirrored and restained.
-    """
+) -> View:
+    """The views are the image itself, and copies that are turned, mirrored and restained."""
     shape, rng = cube.shape[1:], np.random.default_rng(seed)
     grid = patch_grid(shape, pixel_size_um, str(cube.path))
     bands = picture_bands(cube.wavelengths_nm, str(cube.path))
@@ -34,4 +40,4 @@ def view(
         posed = np.rot90(restained(picture, rng)[mirror], turns)
         found = np.rot90(describe(posed, backbone), -turns)[mirror]
         features[mine, 1] = found[row[mine], column[mine]]
-    return features
+    return View(features, grid)

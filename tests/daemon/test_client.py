@@ -163,9 +163,9 @@ def test_switching_models(client, folder, model_file):
         client.use_model("other")
     client.use_model(None)
     assert client.status().station.model is None
-    shutil.copy(model_file, folder / "models")
-    client.use_model(model_file.name)
-    assert client.status().station.model.name == model_file.name
+    for name in (shutil.copyfile(model_file, folder / "models/copy").name, model_file.name):
+        client.use_model(name)  # the second is the one that it started with, and is elsewhere
+        assert client.status().station.model.name == name
 
 
 def test_no_name_leads_out_of_the_models_folder(client, folder, model_file):

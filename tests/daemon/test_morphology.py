@@ -100,11 +100,27 @@ def test_glass_ink_and_formless_stain_get_no_class(classify, pair):
 
 
 @pytest.mark.parametrize(
-    ("pixel_size_um", "message"), [(4, "too coarse"), (0.05, "covers 21 x 56")]
+    ("pixel_size_um", "message"), [(4, "too coarse"), (0.5, "210 x 560 um.* from 258 um")]
 )
 def test_a_scale_that_shows_no_architecture_is_refused(classify, pair, pixel_size_um, message):
     with pytest.raises(ValueError, match=message):
         classify(pair, pixel_size_um)
+
+
+@pytest.mark.parametrize("tint", [(0.9, 0.9, 0.9), (0.95, 0.93, 0.88)])
+def test_off_white_glass_is_glass(classify, pair, tint):
+    marked = pair.copy()
+    marked[:100] = 255
+    status, dimmed = classify(marked).status, classify((marked * tint).astype(np.uint8)).status
+    assert (dimmed[:100] == GLASS).all()
+    assert np.mean((dimmed == GLASS) == (status == GLASS)) > 0.95
+
+
+def test_a_result_says_when_most_has_no_class(trained, pair, tmp_path):
+    Image.fromarray(pair[..., [1, 0, 2]] // 2).save(path := tmp_path / "green.tif")
+    options = {"pixel_size_um": PIXEL_UM}
+    done = classify_files([path], trained[0], tmp_path / "out", True, options, lambda *_: None)
+    assert "Most of the tissue" in done["cubes"][0]["warning"]
 
 
 def test_a_result_says_when_it_assumed_the_scale(trained, images, tmp_path):

@@ -14,6 +14,7 @@ import shapely
 
 from bandwise.daemon import Config, launched
 from bandwise.daemon import protocol as p
+from bandwise.daemon.cli.clients import follow
 from bandwise.daemon.scanning.assembly import Assembly
 from bandwise.daemon.scanning.pace import Pace
 from bandwise.daemon.testing import QUICK
@@ -212,6 +213,14 @@ def test_a_scan_outlasts_a_cancel_a_full_disk_and_a_crash(client, whole):
     done = until_stops(client, p.Resume(scan=stopped.scan), 3, worker.kill)
     assert done.status == "complete"
     assert_same_findings(done.scan.summary, whole[1])
+
+
+def test_ctrl_c_gives_the_scan_to_resume(client):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    *_, done = follow(client, SCAN, interrupt)
+    assert (done.status, done.scan.summary.complete) == ("cancelled", False)
 
 
 def test_a_field_that_fails_is_taken_again(client):

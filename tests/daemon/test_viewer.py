@@ -134,7 +134,9 @@ def test_an_arrow_leads_to_what_lies_that_way_in_the_picture(transpose, flip_x, 
 def test_a_reclassified_map_carries_the_models_caveat(cohort, model_file, tmp_path, monkeypatch):
     shutil.copytree(cohort.parent / "P001.zarr", tmp_path / "fields" / "P001.zarr")
     monkeypatch.setattr(Model, "caveat", lambda self, size_um: f"Mind the {size_um:g} um.")
-    packet = Library(tmp_path, model_file).map("P001", model_file.name)
+    packet = Library(Config(folder=tmp_path, model=model_file, simulator={})).map(
+        "P001", model_file.name
+    )
     header = json.loads(packet[4 : 4 + int.from_bytes(packet[:4], "little")])
     assert header["model"]["verdict"].endswith(" Mind the 1 um.")
 

@@ -61,6 +61,32 @@ def test_micro_managers_lists(tmp_path, document):
 
 
 @pytest.mark.parametrize(
+    ("label", "specimen"),
+    [
+        ("2-Pos_001_003", "2-Pos"),
+        ("Pos-12-001_003", "Pos-12"),
+        ("A1-Site_10", "A1"),
+        ("S2024_001", "S2024_001"),
+        ("H-024_001", "H-024_001"),
+    ],
+)
+def test_only_the_tiles_of_a_grid_share_a_specimen(tmp_path, label, specimen):
+    assert read(tmp_path, json.dumps(version_1([(label, 0, 0)])))[0].specimen == specimen
+
+
+@pytest.mark.parametrize("saved_for", [{}, {"fov_width": 1300, "fov_height": 1300}])
+def test_a_well_is_a_specimen_tiled_for_this_camera(tmp_path, saved_for):
+    plate = useq.WellPlatePlan(
+        plate="96-well",
+        a1_center_xy=(0, 0),
+        selected_wells=([0, 0], [0, 1]),
+        well_points_plan={"rows": 1, "columns": 2} | saved_for,
+    )
+    found = read(tmp_path, useq.MDASequence(stage_positions=plate).yaml(), "plate.yaml")
+    assert found == [("A1", -100, 0), ("A1", 100, 0), ("A2", 8900, 0), ("A2", 9100, 0)]
+
+
+@pytest.mark.parametrize(
     "document",
     [
         {"stage_positions": [{"x": 1, "y": 2, "z": 3}, {"x": 400, "y": 5, "name": "b"}]},

@@ -29,12 +29,14 @@ MEANS = SimpleNamespace(
 )
 
 
-@given(st.integers(3, 70), st.integers(3, 70))
-def test_each_patch_gets_the_mean_of_the_tissue_around_it(rows, columns):
+@given(st.integers(3, 70), st.integers(3, 70), st.tuples(st.integers(3, 40), st.integers(3, 40)))
+def test_each_patch_gets_the_mean_of_the_tissue_around_it(rows, columns, trained_on):
     rng = np.random.default_rng([rows, columns])
     colours = rng.integers(0, 200, (rows, columns, 3), np.uint8)
     colours[glass := rng.random((rows, columns)) < 0.3] = 255
-    found = patches.describe(colours.repeat(2, 0).repeat(2, 1), MEANS)
+    found = patches.describe(
+        colours.repeat(2, 0).repeat(2, 1), MEANS, patches.usual_tile([trained_on])
+    )
     for row, column in np.argwhere(~glass)[::7]:
         near = np.s_[max(row - 4, 0) : row + 5, max(column - 4, 0) : column + 5]
         np.testing.assert_allclose(found[row, column], colours[near][~glass[near]].mean(0), 1e-4)
@@ -48,10 +50,14 @@ def test_varied_views_are_turned_back():
         shape=(3, *light.shape),
         rgb=True,
         wavelengths_nm=np.array([460.0, 540, 610]),
-        transmittance=lambda bands, rows: np.stack([light[rows]] * 3),
+        transmittance=lambda bands, rows: np.stack([light[rows], 0.8 * light[rows], light[rows]])[
+            bands
+        ],
     )
     for seed in range(4):
-        plain, varied = view(cube, np.arange(0, light.size, 97), 4.0, MEANS, seed).mean(2).T
+        plain, varied = (
+            view(cube, np.arange(0, light.size, 97), 4.0, MEANS, seed).features.mean(2).T
+        )
         assert np.corrcoef(plain, varied)[0, 1] > 0.85
         assert 0.1 < np.mean(plain == varied) < 0.3
 
@@ -116,11 +122,14 @@ def folder(backbone, tmp_path):
 def test_another_backbone_is_found_by_its_hash_after_it_moves(folder, monkeypatch):
     first = open_backbone(str(folder))
     assert next(first.tokens([np.zeros((24, 40, 3), np.uint8)])).shape == (3, 5, 16)
-    reader = Reader(first.name, first.sha256, first.probe, None)
+    reader = Reader(first.name, first.sha256, first.probe, patches.TILE, None)
     monkeypatch.setenv(VARIABLE, str(shutil.move(folder, folder.with_name("moved"))))
     assert np.array_equal(reader.open().probe, first.probe)
     with pytest.raises(ValueError, match="no longer gives the answers"):
         replace(reader, probe=-first.probe).open()
+    monkeypatch.setenv(VARIABLE, "mistyped")
+    with pytest.raises(ValueError, match=f"{VARIABLE}=mistyped lacks"):
+        reader.open()
     monkeypatch.delenv(VARIABLE)
     with pytest.raises(ValueError, match=f"not a folder.* set {VARIABLE}"):
         reader.open()

@@ -125,6 +125,7 @@ const handlers = {
   },
   done(event) {
     if (event.reason && event.status !== "cancelled") complain(event.reason);
+    if (event.scan && event.status === "complete") complain(""); // whatever failed was taken again
     endLiveView();
     return reloadGallery();
   },

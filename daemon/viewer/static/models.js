@@ -8,7 +8,7 @@ const NONE = { name: "", verdict: "Fields are recorded without a map." };
 let listed = [], inUse = NONE;
 
 function render(chosen = $("models").value) {
-  // The model in use may lie outside the station's folder.
+  // The model in use may have lost its file.
   const all = [NONE, ...(inUse.name && !listed.some((m) => m.name === inUse.name) ? [inUse] : []), ...listed];
   const title = ({ name }) => (name || "No model") + (name === inUse.name ? " (in use)" : "");
   $("models").replaceChildren(...all.map((model) => make("option", { value: model.name }, title(model))));
@@ -46,7 +46,10 @@ export function trainingEvent(event) {
 $("models").onchange = () => render();
 $("models").onpointerenter = () => document.activeElement !== $("models") && reloadModels();
 $("use").onclick = () => command("use-model", { model: $("models").value || null });
-$("reclassify").onclick = () => loadMap($("models").value || null);
+$("reclassify").onclick = () => {
+  $("reclassify").textContent = "Mapping…"; // a backbone takes seconds to load
+  return loadMap($("models").value || null).finally(() => ($("reclassify").textContent = "Reclassify"));
+};
 $("train").onclick = () => {
   complain("");
   return post("training", { name: $("name").value }, {});
