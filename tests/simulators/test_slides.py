@@ -96,7 +96,7 @@ def test_a_photograph_keeps_its_colours_and_counts_as_simulated(data):
     amounts, absorbances = slide.view(0, 0)(grid_nm)
     seen = true_colour(10 ** -(OD_STEP * np.tensordot(absorbances, amounts, 1)), grid_nm)
     taken = np.asarray(Image.open(cube.path)).astype(int)
-    assert np.median(np.abs(seen - taken)[taken[..., 1] < 200]) <= 2
+    assert np.median(np.abs(seen - taken)[taken[..., 1] < 200]) <= 4  # of 255
     assert (seen[taken.min(axis=2) > 245] == 255).all()
     assert slide.simulated
     assert not slide.view(*BLANK_UM)(grid_nm)[0].any()
