@@ -24,14 +24,20 @@ def timed(task):
     return task(), time.perf_counter() - start
 
 
-def speed():
-    """The raster has the same positions on a level slide, so it spends nothing on focus."""
+def tilted_scan():
+    """Each has a daemon of its own, so that none starts in focus."""
     with station(model_file(), **TILTED) as client:
-        summary, scan_s = timed(lambda: client.scan(RECTANGLE_UM, "model"))
+        summary, seconds = timed(lambda: client.scan(RECTANGLE_UM, "model"))
         assert summary.complete, summary.reason
         scan = Assembly(Path(summary.path))
-        visits, positions_um = scan.journal.latest, scan.plan.positions_um
-        taken = [read_field(scan.recording(v.field)).info for v in visits.values() if v.field]
+        fields = [visit.field for visit in scan.journal.latest.values() if visit.field]
+        return seconds, scan, [read_field(scan.recording(field)).info for field in fields]
+
+
+def speed():
+    """The raster has the same positions on a level slide, so it spends nothing on focus."""
+    scan_s, scan, taken = sorted((tilted_scan() for _ in range(3)), key=lambda run: run[0])[1]
+    visits, positions_um = scan.journal.latest, scan.plan.positions_um
     with station(model_file()) as client:
         stops, raster_s = timed(lambda: client.acquire(positions_um=positions_um))
         assert [stop.status for stop in stops] == ["complete"] * len(positions_um)
