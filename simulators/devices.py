@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from bandwise.drivers.rig.core import UniMMCore
 from bandwise.simulators.bench import Bench
-from bandwise.simulators.settings import SimulatorSettings
+from bandwise.simulators.settings import CFG, SimulatorSettings
 
 # isort: split
 from pymmcore_plus.experimental import unicore
@@ -215,7 +215,7 @@ class Focus(_Motor, unicore.StageDevice):
 
 
 def simulated_core(bench: Bench) -> UniMMCore:
-    core = UniMMCore()
+    core = UniMMCore(mm_path=str(CFG.parent))  # or it seeks adapters, and logs an error
     for device in (Camera, Filter, Shutter, Stage, Focus):
         core.loadPyDevice(device.__name__, device(bench))
     core.initializeAllDevices()

@@ -5,11 +5,12 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from joblib import Parallel, delayed
+from joblib import delayed
 
 from bandwise.daemon.attribution import summarise_model
 from bandwise.daemon.errors import BAD_INPUT, explain
 from bandwise.daemon.jobs.map_files import Part, export_map, field_name
+from bandwise.daemon.jobs.threads import in_threads
 from bandwise.drivers.cubes.opening import open_cube
 from bandwise.drivers.exports.areas import AreaTable
 from bandwise.models.model import Model
@@ -35,7 +36,7 @@ def classify_files(
     )
     results: list[dict[str, Any]] = []
     try:
-        for result in Parallel(return_as="generator", prefer="threads")(tasks):
+        for result in in_threads(tasks):
             results.append(result)
             progress(len(results), len(paths))
     finally:  # an interrupted batch keeps the rows that it has

@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from joblib import Parallel, delayed
+from joblib import delayed
 from numpy.typing import NDArray
 
 from bandwise.daemon.jobs import screening
 from bandwise.daemon.jobs.sampling import Sampled, Sampler, open_entry
+from bandwise.daemon.jobs.threads import in_threads
 from bandwise.drivers.cohorts.manifest import Manifest
 from bandwise.drivers.cohorts.reading import read_cohort
 from bandwise.drivers.cohorts.rows import RowsError
@@ -138,8 +139,7 @@ def _from_images(
     sampler = Sampler(path, defaults, pooling, per_class, backbone, size_um or ASSUMED_UM)
     tasks = (delayed(sampler.sample)(entry, seed + i) for i, entry in enumerate(entries))
     images: list[Sampled] = []
-    shared = "sharedmem" if backbone else None  # it is loaded in this process
-    for image in Parallel(return_as="generator", prefer="threads", require=shared)(tasks):
+    for image in in_threads(tasks, here=bool(backbone)):  # it is loaded in this process
         images.append(image)
         progress(len(images), len(entries))
     seen = ((image.draw.fingerprint, image.entry.row, image.entry.patient) for image in images)

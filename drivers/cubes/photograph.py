@@ -1,5 +1,6 @@
 """Colour photographs, as cubes of three broad bands."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -63,7 +64,8 @@ def _open(path: Path) -> ImageFile:
         return PngImageFile(path) if file.read(4) == b"\x89PNG" else JpegImageFile(path)
 
 
-@lru_cache(maxsize=2)  # not held by the cube: a cohort keeps thousands of cubes open
+# One for each thread, and not held by the cube: a cohort keeps thousands of cubes open.
+@lru_cache(maxsize=1 + (os.cpu_count() or 1))
 def _decode(path: Path, _modified_ns: int, colours: bool) -> NDArray[Any]:
     with _open(path) as image:
         if colours and isinstance(image, PngImageFile):  # Pillow would cut 16 bits to 8
