@@ -41,7 +41,8 @@ def _tabulate(wavelengths_nm: Floats) -> Floats:
     return to_rgb
 
 
-def _made_up(wavelengths_nm: ArrayLike) -> tuple[Floats, Floats]:
+@lru_cache(8)
+def _made_up(wavelengths_nm: tuple[float, ...]) -> tuple[Floats, Floats]:
     """Transmittance in these bands, and in linear sRGB, of many made-up spectra.
 
     They are the two stains, plus smooth random departures from them. So in a regression on few
@@ -51,7 +52,7 @@ def _made_up(wavelengths_nm: ArrayLike) -> tuple[Floats, Floats]:
     stains = rng.exponential((0.25, 0.4), (4000, 2)) @ stain_spectra(_VISIBLE_NM)
     bumps = np.exp(-0.5 * ((_VISIBLE_NM[:, None] - _VISIBLE_NM) / 25) ** 2)
     passed = 10 ** -(stains + rng.normal(0, 0.004, stains.shape) @ bumps)
-    seen = np.array([np.interp(np.asarray(wavelengths_nm), _VISIBLE_NM, each) for each in passed])
+    seen = np.array([np.interp(wavelengths_nm, _VISIBLE_NM, each) for each in passed])
     return seen - rng.normal(0, 0.002, seen.shape), passed @ _observer().T
 
 
@@ -64,7 +65,7 @@ def colour_weights(wavelengths_nm: Floats, bands: list[int], rgb: bool) -> Float
     if rgb:
         return np.eye(3)[::-1]
     weights = np.zeros((3, len(wavelengths_nm)))
-    seen, colour = _made_up(wavelengths_nm[bands])
+    seen, colour = _made_up(tuple(wavelengths_nm[bands]))
     weights[:, bands] = np.linalg.lstsq(density(seen), density(colour))[0].T
     return weights
 

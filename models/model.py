@@ -91,13 +91,19 @@ class Model:
         rgb: bool = False,
     ) -> list[int]:
         """Where `bands` are on the grid of a cube or rig. Refuses one it would map wrongly."""
-        self._pooling()
-        self._refuse_real(source, simulated)
-        return self._match(source, wavelengths_nm, pixel_um, rgb)
+        self._admit(source, pixel_um, simulated, rgb)
+        return self._match(source, wavelengths_nm)
 
-    def _match(
-        self, source: str, wavelengths_nm: NDArray[Any], pixel_um: float | None, rgb: bool
-    ) -> list[int]:
+    def _admit(self, source: str, pixel_um: float | None, simulated: bool, rgb: bool) -> None:
+        self._pooling()
+        if self.card.simulated and not simulated:
+            raise ValueError(
+                f"The model was trained on simulated tissue, and {source} is real. "
+                "Train one on real slides."
+            )
+        self._check_optics(source, pixel_um, rgb)
+
+    def _check_optics(self, source: str, pixel_um: float | None, rgb: bool) -> None:
         if self.card.rgb != rgb:
             kinds = "narrow bands", "colour photographs"
             raise ValueError(
@@ -110,6 +116,8 @@ class Model:
                 f"The model was trained on {own_um:g} um pixels, and {source} has {pixel_um:g} um "
                 "pixels. Use the objective and binning that it was trained with."
             )
+
+    def _match(self, source: str, wavelengths_nm: NDArray[Any]) -> list[int]:
         return match_bands(self.wavelengths_nm[self.bands], wavelengths_nm, source)
 
     def classify(self, cube: Cube) -> Map:
@@ -157,15 +165,8 @@ class Model:
         off_nm = np.abs(cube.wavelengths_nm - self.wavelengths_nm[self.bands[0]])
         if not cube.shape[0] == 1 < len(self.bands) or off_nm[0] > self._SAME_NM:
             return None
-        self._refuse_real(str(cube.path), cube.simulated)
+        self._admit(str(cube.path), cube.pixel_size_um, cube.simulated, cube.rgb)
         return self.bare_glass(cube.transmittance([0])[0])
-
-    def _refuse_real(self, source: str, simulated: bool) -> None:
-        if self.card.simulated and not simulated:
-            raise ValueError(
-                f"The model was trained on simulated tissue, and {source} is real. "
-                "Train one on real slides."
-            )
 
     def _locate_in(self, cube: Cube) -> list[int]:
         return self.locate(

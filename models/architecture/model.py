@@ -79,14 +79,16 @@ class ArchitectureModel(Model):
 
         return LiveArchitecture(self, dark, white, saturation)
 
-    def _match(
-        self, source: str, wavelengths_nm: NDArray[Any], pixel_um: float | None, rgb: bool
-    ) -> list[int]:
-        self.reader.open()  # a backbone that cannot be had is a reason to refuse, too
+    def _check_optics(self, source: str, pixel_um: float | None, rgb: bool) -> None:
         self._check_scale(source, pixel_um)
+        if self.card.recipe.features != "morphology":
+            super()._check_optics(source, pixel_um, rgb)
+
+    def _match(self, source: str, wavelengths_nm: NDArray[Any]) -> list[int]:
+        self.reader.open()  # a backbone that cannot be had is a reason to refuse, too
         if self.card.recipe.features == "morphology":
             return picture_bands(wavelengths_nm, source)
-        return super()._match(source, wavelengths_nm, pixel_um, rgb)
+        return super()._match(source, wavelengths_nm)
 
     def _check_scale(self, source: str, pixel_um: float | None) -> None:
         if pixel_um is None:

@@ -10,10 +10,10 @@ from bandwise.models.card import Recipe
 from bandwise.models.classifier import Classifier, affine
 from bandwise.models.colour import colour_weights
 from bandwise.models.learning.bands import choose_bands
-from bandwise.models.learning.fitting import MARGIN, bounded, fit_within, inner_folds
+from bandwise.models.learning.fitting import MARGIN, bounded, fit_within, inner_folds, whitening_of
 from bandwise.models.learning.heads import Head, blend, fit_tuned
 from bandwise.models.learning.samples import Indices, Samples
-from bandwise.models.learning.variation import vary_lamp, vary_stains
+from bandwise.models.learning.variation import vary, vary_stains
 from bandwise.models.tissue import picture_bands
 
 MOST_SAMPLES = 4000
@@ -40,7 +40,7 @@ def fit_architecture(
         if recipe.features == "morphology":
             return _colour_only(vary_stains(samples, rng), colours), head
 
-        lit = vary_lamp(vary_stains(samples, rng) if recipe.vary_stains else samples, rng)
+        lit = vary(samples, recipe, rng)
         bands = choose_bands(samples, lit, fold, recipe.max_bands, colours)
         spectral, its_logits = fit_within(bands, lit, fold, recipe)
         shares = blend([its_logits, logits], samples)
@@ -67,9 +67,9 @@ def _familiar(samples: Samples, fold: Indices) -> NDArray[np.float64]:
 
 
 def _whitening(samples: Samples) -> NDArray[np.float64]:
-    weight = samples.weights()
-    centre = weight @ samples.spectra
-    covariance = (samples.spectra - centre).T * weight @ (samples.spectra - centre)
-    covariance += (SHRINKAGE * covariance.diagonal().mean() or 1) * np.eye(len(centre))
-    inverse = np.linalg.inv(np.linalg.cholesky(covariance))
-    return np.column_stack([inverse, -inverse @ centre])
+    sphere = np.eye(samples.spectra.shape[1])
+    return whitening_of(
+        samples.spectra,
+        samples.weights(),
+        lambda covariance: (SHRINKAGE * covariance.diagonal().mean() or 1) * sphere,
+    )

@@ -1,6 +1,8 @@
 """Everything that is learned from data, in one function, so that a fold can hold all of it."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,11 +10,11 @@ from threadpoolctl import threadpool_limits
 
 from bandwise.models import features
 from bandwise.models.card import Recipe
-from bandwise.models.classifier import Classifier, affine, planes
+from bandwise.models.classifier import Classifier, Floats, affine, planes
 from bandwise.models.learning.bands import choose_bands
 from bandwise.models.learning.heads import Head, fit_tuned
 from bandwise.models.learning.samples import Indices, Samples, deal
-from bandwise.models.learning.variation import vary_lamp, vary_stains
+from bandwise.models.learning.variation import vary
 
 MOST_SAMPLES = 10_000
 PROVISIONAL_BANDS = (2, 4, 8)
@@ -34,7 +36,7 @@ def _fit(
     rng = np.random.default_rng(recipe.seed)
     samples = measured = samples.thinned(MOST_SAMPLES, rng)
     if samples.pooling:
-        samples = vary_lamp(vary_stains(samples, rng) if recipe.vary_stains else samples, rng)
+        samples = vary(samples, recipe, rng)
     fold = inner_folds(samples, by_patient, rng)
 
     # A table's bands cost no exposure, and the other families are defined on the whole spectrum.
@@ -99,12 +101,18 @@ def bounded(classifier: Classifier, samples: Samples) -> Classifier:
         return classifier
     kept, weight = planes(classifier.weights, pooling), samples.weights()
     values = samples.pixels @ kept.T
-    centre = weight @ values
-    covariance = (values - centre).T * weight @ (values - centre)
-    covariance += NOISE_OD**2 * (kept @ kept.T + 0.01 * np.eye(len(kept)))
-    inverse = np.tril(np.linalg.inv(np.linalg.cholesky(covariance)))  # half the work of a full one
-    whitening = np.column_stack([inverse, -inverse @ centre])
+    noise = NOISE_OD**2 * (kept @ kept.T + 0.01 * np.eye(len(kept)))
+    whitening = whitening_of(values, weight, lambda _: noise)
     distance = np.linalg.norm(affine(whitening, values), axis=1)
     radius = MARGIN * max(np.quantile(distance, 0.999), np.sqrt(len(kept)) + 2)
     densest = MARGIN * np.quantile(samples.spectra[:, pooling.tissue_band], 0.999)
     return replace(classifier, whitening=whitening / radius, densest_od=float(densest))
+
+
+def whitening_of(values: NDArray[Any], weight: Floats, floor: Callable[[Floats], Floats]) -> Floats:
+    """The layer whose output's length is a Mahalanobis distance. `floor` adds to the covariance."""
+    centre = weight @ values
+    covariance = (values - centre).T * weight @ (values - centre)
+    covariance += floor(covariance)
+    inverse = np.tril(np.linalg.inv(np.linalg.cholesky(covariance)))  # half the work of a full one
+    return np.column_stack([inverse, -inverse @ centre])

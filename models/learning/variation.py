@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from bandwise.models.card import Recipe
 from bandwise.models.colour import density, from_srgb, stain_colours, to_srgb
 from bandwise.models.learning.samples import Samples
 from bandwise.models.stains import stain_spectra, unmix
@@ -13,6 +14,10 @@ FLICKER_OD = 0.001  # 0.2% from one frame to the next
 DRIFT_OD = 0.01  # 2.3% since calibration, in all bands alike
 STAIN_SPREAD = 0.15  # of the logarithm of each stain's amount
 RESTAINING = 0.35  # the most, of the same, in a picture
+
+
+def vary(samples: Samples, recipe: Recipe, rng: np.random.Generator) -> Samples:
+    return vary_lamp(vary_stains(samples, rng) if recipe.vary_stains else samples, rng)
 
 
 def vary_lamp(samples: Samples, rng: np.random.Generator) -> Samples:

@@ -155,6 +155,8 @@ def test_a_photograph_passes_through_the_daemon(
     (glass,) = client.acquire(bands="model", positions_um=[(5000, 0)])
     assert glass.exposures == 1
     assert (load_model(trained[0]).classify(open_cube(glass.path)).status == GLASS).all()
+    with pytest.raises(ValueError, match="too coarse"):
+        load_model(trained[0]).classify(open_cube(glass.path, pixel_size_um=4))
 
 
 @pytest.fixture(scope="module")
