@@ -27,7 +27,7 @@ class LiveArchitecture(Live):
         self._colours = picture_bands(model.wavelengths_nm, "the model")
         self._grid = model.patch_grid(self.shape, "The field")
         span = np.array([white[band] - self._black for band in self._colours], np.float32)
-        self._gain = 1 / np.where(span > 0, span, np.nan)
+        self._span = np.where(span > 0, span, np.nan)
         self._light = np.empty_like(span)
         self._backbone = model.reader.open()
 
@@ -35,7 +35,10 @@ class LiveArchitecture(Live):
         super().push(band, frame)
         if band in self._colours:
             at = self._colours.index(band)
-            np.multiply(np.asarray(frame) - self._black, self._gain[at], out=self._light[at])
+            # Exactly as from a file: the backbone turns one changed pixel into a moved border.
+            counts = np.asarray(frame)
+            np.divide(counts - self._black, self._span[at], out=self._light[at])
+            self._light[at][counts >= self._saturation] = np.nan
 
     def map(self, out: Map | None = None) -> Map:
         out, model = super().map(out), self._model
